@@ -1,0 +1,5 @@
+import sys
+
+from rrf_sql.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,1 @@
+"""Builds SQL text. Nothing in this package connects to an engine."""

@@ -1,0 +1,95 @@
+"""A dialect is a few fragments of its own SQL, which stand in for the functions that templates make up.
+
+- `fail(condition, constant, message)` raises. It is reached only where `condition` holds.
+- `bytewise(id)` is a sort key that orders text by its bytes, and is constant for numbers.
+- `before_last(id, separator)` is the id up to the separator's last occurrence, or all of it.
+"""
+
+from dataclasses import dataclass, replace
+
+BY_REVERSING = (
+    "CASE WHEN {find}(REVERSE({{0}}), REVERSE({{1}})) = 0 THEN {{0}} ELSE "
+    "SUBSTR({{0}}, 1, LENGTH({{0}}) - {find}(REVERSE({{0}}), REVERSE({{1}})) - LENGTH({{1}}) + 1) END"
+)
+
+
+@dataclass(frozen=True)
+class Dialect:
+    fail: str
+    bytewise: str | None
+    """None where every type already sorts as we need."""
+    before_last: str
+    executed: bool = True
+    """The test suite runs this dialect on its engine."""
+    floor: str | None = None
+    """Where FLOOR of a double is not a double."""
+    distribute: str | None = None
+    """A hint on the input, which names the keys."""
+    settings: str = ""
+    view: str = "CREATE OR REPLACE VIEW {0} AS"
+    table: str = "CREATE TABLE {0} AS"
+    substitutes: bool = False
+    """The engine replaces `${name}` in the text of a statement, even inside quotes."""
+    alias_all: bool = False
+    """In a join, the engine may name an unaliased result column `t.doc_id`."""
+
+
+SPARK = Dialect(
+    fail="RAISE_ERROR({2})",
+    bytewise="CASE WHEN TYPEOF({0}) LIKE 'string collate%' THEN CAST(CAST({0} AS STRING) AS BINARY) END",
+    before_last=BY_REVERSING.format(find="INSTR"),
+    floor="IF(ABS({0}) < 1e18, CAST(FLOOR({0}) AS DOUBLE), {0})",
+    distribute="REPARTITION({0})",
+    substitutes=True,
+)
+
+DIALECTS = {
+    "duckdb": Dialect(
+        fail="ERROR({2})",
+        bytewise="CASE WHEN TYPEOF({0}) SIMILAR TO '(?s)VARCHAR.*|ENUM.*' THEN ENCODE(CAST({0} AS TEXT)) END",
+        before_last=r"REGEXP_REPLACE({0}, '(?s)^(.*)' || REGEXP_ESCAPE({1}) || '.*', '\1')",
+    ),
+    "postgres": Dialect(
+        fail="CAST({2} AS INT)",
+        # COALESCE turns a domain into its base type.
+        bytewise="CASE WHEN PG_TYPEOF(COALESCE({0}, NULL)) <> ALL ('{{int2,int4,int8,numeric,float4,float8}}') "
+        'THEN CAST({0} AS TEXT) COLLATE "C" END',
+        before_last=BY_REVERSING.format(find="STRPOS"),
+    ),
+    "sqlite": Dialect(
+        fail="JSON_EXTRACT('{{}}', {2})",
+        bytewise="{0} COLLATE BINARY",
+        before_last="(WITH RECURSIVE p(i) AS (SELECT LENGTH({0}) UNION ALL SELECT i - 1 FROM p WHERE i > 0 AND "
+        "SUBSTR({0}, i, LENGTH({1})) <> {1}) SELECT IIF(MIN(i) > 0, SUBSTR({0}, 1, MIN(i) - 1), {0}) FROM p)",
+        view="CREATE VIEW {0} AS",
+    ),
+    "spark": SPARK,
+    "databricks": replace(SPARK, executed=False),
+    "clickhouse": Dialect(
+        fail="throwIf({0}, {1})",
+        bytewise="if(match(toTypeName({0}), 'UUID|Enum'), toString({0}), '')",
+        before_last=BY_REVERSING.format(find="POSITION"),
+        alias_all=True,
+        settings="SETTINGS join_use_nulls = 1, cast_keep_nullable = 1",
+        table="CREATE TABLE {0} ENGINE = MergeTree ORDER BY tuple() AS",
+    ),
+    "bigquery": Dialect(
+        fail="ERROR({2})",
+        bytewise="IF(TYPEOF({0}) = 'STRING', CAST(CAST({0} AS STRING) AS BYTES), NULL)",
+        before_last=BY_REVERSING.format(find="STRPOS"),
+    ),
+    "snowflake": Dialect(
+        # Snowflake may compute a branch that CASE does not take, so the cast itself must be harmless on good rows.
+        fail="CAST(IFF({0}, {2}, NULL) AS INT)",
+        bytewise="IFF(IS_VARCHAR(TO_VARIANT({0})), TO_BINARY(CAST({0} AS VARCHAR), 'UTF-8'), NULL)",
+        before_last="IFF(POSITION(REVERSE({1}), REVERSE({0})) = 0, {0}, "
+        "SUBSTR({0}, 1, LENGTH({0}) - POSITION(REVERSE({1}), REVERSE({0})) - LENGTH({1}) + 1))",
+        executed=False,
+    ),
+    "trino": Dialect(
+        fail="FAIL({2})",
+        bytewise=None,
+        before_last=BY_REVERSING.format(find="STRPOS"),
+        executed=False,
+    ),
+}

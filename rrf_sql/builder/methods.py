@@ -1,0 +1,59 @@
+"""A method is a term for each vote and an aggregate over a document's terms."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Method:
+    term: str
+    """Slots: weight, rank, k, phi, last (the deepest rank that RBC tells apart), score (normalised)."""
+    aggregate: str = "{total}"
+    from_scores: bool = False
+    extreme: bool = False
+    """Ordinary inputs give terms outside the range in which the sum is exact."""
+
+
+METHODS = {
+    "rrf": Method("{weight} / ({k} + {rank})"),
+    "isr": Method("{weight} / ({rank} * {rank})", "{total} * COUNT(*)", extreme=True),
+    "rbc": Method("{weight} * ((1 - {phi}) * POWER({phi}, LEAST({rank} - 1, {last})))", extreme=True),
+    "borda": Method("{weight} * (t.candidates - {rank} + 1)"),
+    "sum": Method("{weight} * {score}", from_scores=True),
+    "mnz": Method("{weight} * {score}", "{total} * COUNT(*)", from_scores=True),
+    "max": Method("{weight} * {score}", "MAX(t.term)", from_scores=True),
+}
+
+# `merit` is the raw score with higher better, `low` and `high` are its range in the list, `unit` is its place
+# in that range, and `mean` and `deviation` are those of `unit`.
+NORMS = {
+    "none": "{merit}",
+    "minmax": "t.unit",
+    "max": "CASE WHEN t.high > 0 THEN {merit} / t.high WHEN t.low = t.high THEN 1 ELSE 1 - ({merit} - t.high) / t.low END",
+    "zscore": "CASE WHEN t.low = t.high THEN 1 ELSE (t.unit - t.mean) / t.deviation END",
+    "dbsf": "CASE WHEN t.low = t.high THEN 0.5e0 ELSE 0.5e0 + (t.unit - t.mean) / (6 * t.deviation) END",
+}
+
+
+def exact_sum(term: str, high_bits: int = 24, low_bits: int = 44) -> str:
+    """A SUM that no row order can change.
+
+    Each term is split into two whole numbers, whose sums a double holds exactly, so the only rounding is the
+    last addition. With the default bits the result is the correctly rounded sum of up to 512 terms between
+    2^-16 and 2^20; smaller terms are cut at 2^-68.
+    """
+    high, low = exact_parts(term, high_bits, low_bits)
+    return exact_total(f"SUM({high})", f"SUM({low})", high_bits, low_bits)
+
+
+def exact_parts(term: str, high_bits: int = 24, low_bits: int = 44) -> tuple[str, str]:
+    scaled = f"{term} * {2**high_bits}"
+    return f"FLOOR({scaled})", f"FLOOR(({scaled} - FLOOR({scaled})) * {2**low_bits})"
+
+
+def exact_total(high: str, low: str, high_bits: int = 24, low_bits: int = 44) -> str:
+    return f"({high} + {low} / {2**low_bits}) / {2**high_bits}"
+
+
+def exact_mean(value: str) -> str:
+    """A mean of up to 2^26 values between 0 and 1 that no row order can change."""
+    return f"{exact_sum(value, 26, 27)} / COUNT(*)"

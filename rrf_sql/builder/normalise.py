@@ -1,0 +1,64 @@
+"""Stages that give each vote the statistics of its list or query, for the methods that need them."""
+
+from rrf_sql.builder.methods import NORMS, exact_mean
+from rrf_sql.builder.pipeline import Pipeline
+from rrf_sql.builder.plan import Plan
+
+
+def normalise(votes: Pipeline, plan: Plan) -> tuple[Pipeline, str]:
+    """The votes with the columns that the normalisation reads, and its expression."""
+    score = NORMS[plan.norm].format(merit=plan.merit)
+    if plan.norm == "none":
+        return votes, score
+    ranges = votes.then(
+        "ranges",
+        """SELECT {keys}t.list_id, MIN({merit}) AS low, MAX({merit}) AS high
+           FROM {source} AS t GROUP BY {keys}t.list_id""",
+        merit=plan.merit,
+    )
+    units = votes.after(ranges).then(
+        "units",
+        """SELECT {carried}, r.low, r.high,
+             CASE WHEN r.low = r.high THEN 1 ELSE ({merit} - r.low) / (r.high - r.low) END AS unit
+           FROM {source} AS t JOIN {ranges} AS r ON {same}""",
+        votes.adding("low", "high", "unit"),
+        carried=votes.carry(),
+        merit=plan.merit,
+        ranges=ranges.source,
+        same=votes.matching("r", "list_id"),
+    )
+    if "deviation" not in score:
+        return units, score
+    moments = units.then(
+        "moments",
+        """SELECT {keys}t.list_id, {mean} AS mean, {square} AS mean_square
+           FROM {source} AS t GROUP BY {keys}t.list_id""",
+        mean=exact_mean("t.unit"),
+        square=exact_mean("t.unit * t.unit"),
+    )
+    return units.after(moments).then(
+        "spread",
+        """SELECT {carried}, m.mean, SQRT(m.mean_square - m.mean * m.mean) AS deviation
+           FROM {source} AS t JOIN {moments} AS m ON {same}""",
+        units.adding("mean", "deviation"),
+        carried=units.carry(),
+        moments=moments.source,
+        same=units.matching("m", "list_id"),
+    ), score
+
+
+def count_candidates(votes: Pipeline) -> Pipeline:
+    """Borda's N: the query's documents, or its worst rank where gaps make that larger."""
+    sizes = votes.then(
+        "sizes",
+        """SELECT {keys}GREATEST(CAST(COUNT(DISTINCT t.doc_id) AS DOUBLE), CAST(MAX(t.list_rank) AS DOUBLE)) AS candidates
+           FROM {source} AS t {group}""",
+        group="GROUP BY " + ", ".join(f"t.{key}" for key in votes.keys) if votes.keys else "",
+    )
+    return votes.after(sizes).then(
+        "pooled",
+        "SELECT {carried}, s.candidates FROM {source} AS t {join}",
+        votes.adding("candidates"),
+        carried=votes.carry(),
+        join=f"JOIN {sizes.source} AS s ON {votes.matching('s')}" if votes.keys else f"CROSS JOIN {sizes.source} AS s",
+    )

@@ -1,0 +1,97 @@
+"""What the stages need to know: a fusion's options as SQL expressions, and facts about the input."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from rrf_sql.builder.methods import METHODS
+from rrf_sql.builder.text import literal, number
+from rrf_sql.options import lower_lists, per_list
+
+if TYPE_CHECKING:
+    from rrf_sql.fusion import Fusion
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Expressions may be constants, arguments of a function or macro, or depend on `t.list_id`."""
+
+    method: str = "rrf"
+    norm: str = "minmax"
+    k: str = "60"
+    phi: float = 0.8
+    weight: str | None = None
+    depth: str | None = None
+    top: str | None = None
+    keep: str | None = None
+    """The condition of the thresholds."""
+    merit: str = "t.list_score"
+    """The raw score, turned so that higher is better."""
+    unranked: str | None = None
+    """In an input with ranks: the condition for lists that have only scores."""
+    chunk_map: str | None = None
+    """A SELECT of chunk_id and doc_id."""
+    document: str | None = None
+    """In place of a map: the document of the chunk `t.doc_id`."""
+    extreme: bool = False
+    """Terms may fall outside the range in which the sum is exact, so they are scaled first."""
+    guarded: bool = True
+    """Bad rows raise. Off for rows that a loader has checked."""
+    bytewise: bool = True
+    """Ids may carry a collation or a type that does not sort by bytes."""
+    unique: bool = False
+    """No list repeats a document."""
+
+    @property
+    def uses_scores(self) -> bool:
+        return METHODS[self.method].from_scores
+
+    def descending(self, column: str) -> str:
+        return f"bytewise({column}) DESC, {column} DESC" if self.bytewise else f"{column} DESC"
+
+    def ascending(self, column: str) -> str:
+        return f"bytewise({column}) ASC, {column} ASC" if self.bytewise else f"{column} ASC"
+
+
+def by_list(values: Mapping[str, str], default: str, label: Callable[[str], str] = literal) -> str:
+    cases = " ".join(f"WHEN {label(name)} THEN {value}" for name, value in values.items())
+    return f"CASE t.list_id {cases} ELSE {default} END" if cases else default
+
+
+def plan_for(fusion: "Fusion", names: Sequence[str] | None = None, label: Callable[[str], str] = literal) -> Plan:
+    """The plan for a fusion's numbers. `names` are the lists, where known; `label` gives a list's `list_id`."""
+    weights = per_list("weights", fusion.weights, names) if fusion.has_weight_values else {}
+    lower = lower_lists(fusion.lower_is_better, names)
+    if lower is True:
+        merit = "-t.list_score"
+    else:
+        merit = by_list(dict.fromkeys(lower, "-t.list_score"), "t.list_score", label)
+
+    def passes(limit: float, is_lower: bool) -> str:
+        # Written with NOT, so that NaN stays in and meets the guard.
+        return f"NOT (t.list_score {'>' if is_lower else '<'} {number(limit)})"
+
+    keep = depth = None
+    if isinstance(fusion.threshold, int | float):
+        others = passes(fusion.threshold, lower is True)
+        keep = by_list({} if lower is True else dict.fromkeys(lower, passes(fusion.threshold, True)), others, label)
+    elif limits := per_list("threshold", fusion.threshold, names):
+        keep = by_list({n: passes(limit, lower is True or n in lower) for n, limit in limits.items()}, "TRUE", label)
+    if isinstance(fusion.depth, int):
+        depth = str(fusion.depth)
+    elif depths := per_list("depth", fusion.depth, names):
+        depth = by_list({name: number(value) for name, value in depths.items()}, "t.list_rank", label)
+
+    sizes = [1.0, *filter(None, weights.values())]
+    return Plan(
+        method=fusion.method,
+        norm=fusion.norm,
+        k=number(fusion.k),
+        phi=fusion.phi,
+        weight=by_list({name: number(value) for name, value in weights.items()}, "1", label) if weights else None,
+        depth=depth,
+        top=None if fusion.top is None else str(fusion.top),
+        keep=keep,
+        merit=merit,
+        extreme=min(sizes) / (fusion.k + 1000) < 2**-16 or max(sizes) > 2**20,
+    )

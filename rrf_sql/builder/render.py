@@ -1,0 +1,116 @@
+"""Turns a filled template into readable SQL for a dialect. This is the only module that imports sqlglot."""
+
+import re
+import secrets
+from functools import cache
+from itertools import groupby
+
+import sqlglot
+from sqlglot import exp
+
+from rrf_sql.builder.dialects import DIALECTS
+from rrf_sql.errors import OptionError, shown
+
+# Reserved on some engine, and unknown to the tokenizers that `_reserved` asks.
+RESERVED = """analyse analyze array asymmetric at authorization both cast check checks collation column concurrently
+    constraint current current_catalog current_role current_schema current_user deferrable do extract foreign freeze
+    grant group groups initially leading localtime new no of only order placing primary session_user symmetric
+    system_user to trailing transaction trigger user variadic verbose add deferred nothing raise indexed account
+    connection database gscluster increment issue minus organization regexp revoke sample start whenever normalize
+    prepare deallocate listagg skip trim uescape constraint grouping"""
+
+
+@cache
+def _reserved(dialect: str) -> frozenset[str]:
+    target = sqlglot.Dialect.get_or_raise(dialect)
+    words = [*target.tokenizer_class.KEYWORDS, *target.generator_class.RESERVED_KEYWORDS, *RESERVED.split()]
+    return frozenset(word.lower() for word in words)
+
+
+def _quote_if_needed(node: exp.Identifier, dialect: str) -> None:
+    name = node.name
+    if DIALECTS[dialect].substitutes and "${" in name:
+        raise OptionError(f"{dialect} cannot name a table or column {shown(name)}")
+    if dialect == "postgres" and len(name.encode()) > 63:
+        raise OptionError(f"Postgres would cut the name {shown(name)} at 63 bytes")
+    if re.fullmatch("[a-z_][a-z0-9_]*", name, re.ASCII | (re.IGNORECASE if dialect == "snowflake" else 0)):
+        node.set("quoted", name.lower() in _reserved(dialect))
+        if node.quoted and dialect == "snowflake":
+            node.set("this", name.upper())
+
+
+class _Writer:
+    """Rewrites one tree for one dialect."""
+
+    def __init__(self, dialect: str) -> None:
+        self.dialect = dialect
+        self.fragments = DIALECTS[dialect]
+        self.target = sqlglot.Dialect.get_or_raise(dialect)
+        self.nonce = "x" + secrets.token_hex(6)
+        self.held: list[str] = []
+
+    def hold(self, text: str) -> exp.Var:
+        """A stand-in for finished text, which keeps it from the generator and the pretty-printer."""
+        self.held.append(text)
+        return exp.Var(this=f"{self.nonce}_{len(self.held) - 1}_")
+
+    def write(self, node: exp.Expr, pretty: bool = False) -> str:
+        text = node.sql(self.dialect, pretty=pretty, unsupported_level=sqlglot.ErrorLevel.RAISE)
+        return re.sub(rf"{self.nonce}_(\d+)_", lambda match: self.held[int(match[1])], text)
+
+    def translate(self, node: exp.Expr) -> None:
+        """Called on each node after its children."""
+        if isinstance(node, exp.Identifier) and node.quoted:
+            _quote_if_needed(node, self.dialect)
+        elif isinstance(node, exp.Div):
+            # Every division in a template has a double on one side, and a divisor that is not 0.
+            node.set("safe", self.target.SAFE_DIVISION)
+            node.set("typed", self.target.TYPED_DIVISION)
+        elif isinstance(node, exp.Ordered):
+            # No sort key in a template mixes NULL with values, so each engine may keep its own NULL order.
+            descending = bool(node.args.get("desc"))
+            node.set("desc", descending or None)
+            node.set(
+                "nulls_first", self.target.NULL_ORDERING == ("nulls_are_large" if descending else "nulls_are_small")
+            )
+        elif isinstance(node, exp.Floor) and self.fragments.floor:
+            node.replace(self.hold(self.fragments.floor.format(self.write(node.this))))
+        elif isinstance(node, exp.Literal) and node.is_string and self.fragments.substitutes and "${" in node.name:
+            if not (isinstance(node.parent, exp.Anonymous) and node.parent.name == "verbatim"):
+                node.replace(self.hold(self.write(node).replace("${", "\\u0024{")))
+        elif isinstance(node, exp.Anonymous) and node.name == "verbatim":
+            node.replace(self.hold(node.expressions[0].name))
+        elif isinstance(node, exp.Anonymous) and node.name in ("fail", "bytewise", "before_last"):
+            if fragment := getattr(self.fragments, node.name):
+                node.replace(self.hold(fragment.format(*map(self.write, node.expressions))))
+            elif node.parent:
+                node.parent.pop()
+        elif isinstance(node, exp.Select):
+            for item in node.selects:
+                if self.fragments.alias_all and isinstance(item, exp.Column) and not item.is_star:
+                    item.replace(item.as_(item.this))
+                elif not self.fragments.alias_all and isinstance(item, exp.Alias) and _is_own_name(item):
+                    item.replace(item.this)
+
+    def compact(self, node: exp.Expr) -> None:
+        """Keep arithmetic and runs of plain columns on one line."""
+        if isinstance(node, exp.Paren):
+            node.replace(self.hold(self.write(node)))
+        elif isinstance(node, exp.Select | exp.Group) and node.expressions:
+            items: list[exp.Expr] = []
+            for plain, run in groupby(node.expressions, lambda item: isinstance(item, exp.Column)):
+                items += [self.hold(", ".join(map(self.write, run)))] if plain else run
+            node.set("expressions", items)
+
+
+def _is_own_name(item: exp.Alias) -> bool:
+    return isinstance(item.this, exp.Column) and item.this.name == item.alias
+
+
+def render(sql: str, dialect: str) -> str:
+    """A statement with the dialect's fragments in place and the user's own SQL untouched."""
+    writer, tree = _Writer(dialect), sqlglot.parse_one(sql, read="duckdb")
+    for rewrite in (writer.translate, writer.compact):
+        for node in reversed(list(tree.walk())):
+            rewrite(node)
+    return writer.write(tree, pretty=True)

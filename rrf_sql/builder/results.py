@@ -1,0 +1,141 @@
+"""The SELECTs that end a pipeline: the fusion, its explanation, and the list of bad rows."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from rrf_sql.builder import stages
+from rrf_sql.builder.guards import TWO_WEIGHTS, guard, row_rules
+from rrf_sql.builder.pipeline import Pipeline
+from rrf_sql.builder.plan import Plan
+from rrf_sql.builder.text import identifier, literal
+
+OUTPUT_COLUMNS = ("query_id", "doc_id", "rank", "score", "chunk_id")
+
+
+@dataclass(frozen=True)
+class Documents:
+    table: str
+    on: str
+    """The condition that joins the table, as `d`, to `t.doc_id`."""
+    columns: Mapping[str, str]
+    """The name in the result and the name in the table of each column to return."""
+
+
+def _keys(rows: Pipeline, names: Sequence[str] | None) -> str:
+    return "".join(f"t.{key} AS {name}, " for key, name in zip(rows.keys, names or rows.keys, strict=True))
+
+
+def _order_by(rows: Pipeline, plan: Plan, *then: str) -> str:
+    return "ORDER BY " + ", ".join([*(plan.ascending(f"t.{key}") for key in rows.keys), *then])
+
+
+def ranking(
+    ranked: Pipeline,
+    plan: Plan,
+    documents: Documents | None = None,
+    key_names: Sequence[str] | None = None,
+    ordered: bool = True,
+) -> str:
+    extras = ", t.chunk_id" if "chunk_id" in ranked.columns else ""
+    score, join = "t.fused_score", ""
+    if documents:
+        extras += "".join(f", d.{identifier(old)} AS {identifier(new)}" for new, old in documents.columns.items())
+        join = f"LEFT JOIN {documents.table} AS d ON {documents.on}"
+        if plan.guarded:
+            twice = ranked.fill("COUNT(*) OVER (PARTITION BY {keys}t.fused_rank) > 1")
+            score = guard(score, [(twice, "the documents table has two rows with one id")], "document", "t.doc_id")
+    return ranked.select(
+        """SELECT {named}t.doc_id, t.fused_rank AS "rank", {score} AS score{extras}
+           FROM {source} AS t {join} {top} {order}""",
+        named=_keys(ranked, key_names),
+        score=score,
+        extras=extras,
+        join=join,
+        top=f"WHERE t.fused_rank <= {plan.top}" if plan.top else "",
+        order=_order_by(ranked, plan, "t.fused_rank ASC") if ordered else "",
+    )
+
+
+def explanation(
+    rows: Pipeline,
+    plan: Plan,
+    lists: str | None = None,
+    doc: str | None = None,
+    key_names: Sequence[str] | None = None,
+    ordered: bool = True,
+) -> str:
+    """One row for each document and list, or for `doc` and each list.
+
+    `lists` is a SELECT of `list_id` and `name`, where the input might lack a list.
+    """
+    prepared = stages.prepare(rows, plan)
+    votes = stages.vote(stages.threshold(prepared, plan), plan, whole_row=True)
+    terms = stages.weigh(stages.cut(votes, plan), plan)
+    ranked = stages.order(stages.add_up(terms, plan), plan)
+    seen = stages.vote(replace(prepared, prefix="rrf_all_"), plan, whole_row=True) if plan.keep else votes
+    pairs = replace(ranked.after(seen), source=seen.source).then(
+        "pairs",
+        """SELECT {keys}t.doc_id, l.list_id, l.name AS list_name
+           FROM (SELECT DISTINCT {keys}{doc} AS doc_id FROM {source} AS t) AS t CROSS JOIN ({lists}) AS l""",
+        doc=doc or "t.doc_id",
+        lists=lists or f"SELECT DISTINCT t.list_id, t.list_id AS name FROM {seen.source} AS t",
+    )
+
+    def own(column: str) -> str:
+        """The vote's value or, for a row under the threshold, the value that it would have had."""
+        if column not in votes.columns:
+            return "CAST(NULL AS DOUBLE)"
+        return f"CASE WHEN v.list_rank IS NULL THEN s.{column} ELSE v.{column} END" if plan.keep else f"s.{column}"
+
+    weight = own("weight") if "weight" in votes.columns else f"CAST({plan.weight or 1} AS DOUBLE)"
+    reasons = [("s.list_rank IS NULL", "absent"), (f"{weight} = 0", "switched off")]
+    reasons += [("v.list_rank IS NULL", "under the threshold")] if plan.keep else []
+    reasons += [("c.term IS NULL", "past the depth")] if plan.depth else []
+    reasons += [(f"f.fused_rank > {plan.top}", "past the top")] if plan.top else []
+    joined = {"s": seen, "c": terms} | ({"v": votes} if plan.keep else {})
+    return pairs.select(
+        """SELECT {named}t.doc_id, f.fused_rank AS "rank", f.fused_score AS score, t.list_name AS list_id,
+             {list_rank} AS list_rank, {list_score} AS list_score, {weight} AS weight,
+             COALESCE(c.term, 0) AS contribution, CASE {reasons} ELSE 'counted' END AS status{chunk}
+           FROM {source} AS t LEFT JOIN {ranked} AS f ON {document} {joins} {order}""",
+        named=_keys(pairs, key_names),
+        list_rank=own("list_rank"),
+        list_score=own("list_score"),
+        weight=weight,
+        reasons=" ".join(f"WHEN {condition} THEN {literal(status)}" for condition, status in reasons),
+        chunk=f", {own('chunk_id')} AS chunk_id" if "chunk_id" in votes.columns else "",
+        ranked=ranked.source,
+        document=pairs.matching("f", "doc_id"),
+        joins=" ".join(
+            f"LEFT JOIN {stage.source} AS {alias} ON {pairs.matching(alias, 'doc_id', 'list_id')}"
+            for alias, stage in joined.items()
+        ),
+        order=_order_by(
+            pairs, plan, "COALESCE(f.fused_rank, 1e15) ASC", plan.descending("t.doc_id"), plan.ascending("t.list_name")
+        )
+        if ordered
+        else "",
+    )
+
+
+def bad_rows(rows: Pipeline, plan: Plan, key_names: Sequence[str] | None = None) -> str:
+    """Each input row that breaks a rule, with the first rule that it breaks. This query never raises."""
+    rows = stages.prepare(rows, plan)
+    rules = row_rules(rows, plan)
+    chunked = "chunk_id" in rows.columns
+    if "weight" in rows.columns and not (chunked or plan.uses_scores):
+        repeats = rows.fill("OVER (PARTITION BY {keys}t.list_id, t.doc_id)")
+        rules.append((f"MIN(t.weight) {repeats} < MAX(t.weight) {repeats}", TWO_WEIGHTS))
+    checked = rows.then(
+        "checked",
+        "SELECT {carried}, CASE {cases} END AS problem FROM {source} AS t",
+        carried=rows.carry(),
+        cases=" ".join(f"WHEN {bad} THEN {literal(why)}" for bad, why in rules),
+    )
+    values = {"list_rank": '"rank"', "weight": "weight", "list_score": "score"}
+    return checked.select(
+        "SELECT {named}t.list_id, t.{id} AS doc_id, {values}, t.problem FROM {source} AS t WHERE t.problem IS NOT NULL",
+        named=_keys(checked, key_names),
+        id="chunk_id" if chunked else "doc_id",
+        values=", ".join(f"t.{old} AS {new}" for old, new in values.items() if old in rows.columns),
+    )

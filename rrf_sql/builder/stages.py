@@ -1,0 +1,246 @@
+"""The stages of a fusion. Running, explaining, tuning and every kind of emitted SQL chain these same templates.
+
+The input has the pipeline's keys, `list_id` and `doc_id`, then any of `list_rank`, `list_score`, `weight` and
+`chunk_id`. A stage that the plan does not need adds nothing to the query.
+"""
+
+import math
+
+from rrf_sql.builder.guards import TWO_WEIGHTS, guard, row_rules
+from rrf_sql.builder.methods import METHODS, exact_sum
+from rrf_sql.builder.normalise import count_candidates, normalise
+from rrf_sql.builder.pipeline import Pipeline
+from rrf_sql.builder.plan import Plan
+from rrf_sql.builder.text import number
+
+
+def rank(rows: Pipeline, plan: Plan, ties: str | None = None) -> Pipeline:
+    """Number the lists that have only scores. A threshold cuts the tail of such a list, so it can come after."""
+    if "list_rank" in rows.columns and not plan.unranked:
+        return rows
+    place = rows.fill(
+        "ROW_NUMBER() OVER (PARTITION BY {keys}t.list_id ORDER BY {merit} DESC, {ties})",
+        merit=plan.merit,
+        ties=ties or plan.descending("t.doc_id"),
+    )
+    listed = "t.list_score IS NOT NULL"
+    if plan.unranked:
+        place = f"CASE WHEN {plan.unranked} THEN {place} ELSE t.list_rank END"
+        listed += f" OR NOT ({plan.unranked})"
+    return rows.then(
+        "numbered",
+        "SELECT {carried}, {place} AS list_rank FROM {source} AS t WHERE {listed}",
+        rows.adding("list_rank"),
+        carried=rows.carry("list_rank"),
+        place=place,
+        listed=listed,
+    )
+
+
+def directions(rows: Pipeline, plan: Plan) -> Pipeline:
+    """One row for each list: whether its scores ever fall as rank worsens, and whether they only rise."""
+    return rows.then(
+        "steps",
+        """SELECT t.list_id, {merit} AS merit, t.list_rank,
+             LAG({merit}) OVER ({order}) AS last_merit, LAG(t.list_rank) OVER ({order}) AS last_rank
+           FROM {source} AS t WHERE t.list_score IS NOT NULL""",
+        merit=plan.merit,
+        order=rows.fill("PARTITION BY {keys}t.list_id ORDER BY t.list_rank ASC, {merit} ASC", merit=plan.merit),
+    ).then(
+        "directions",
+        """SELECT t.list_id, MIN(t.merit - t.last_merit) < 0 AS falls,
+             CASE WHEN MIN(t.merit - t.last_merit) >= 0 AND MAX(t.merit - t.last_merit) > 0 THEN 1 ELSE 0 END AS backwards
+           FROM {source} AS t WHERE t.last_rank >= 0 AND t.list_rank > t.last_rank GROUP BY t.list_id""",
+    )
+
+
+def mark_distances(rows: Pipeline, plan: Plan) -> Pipeline:
+    if not (plan.guarded and "list_rank" in rows.columns and (plan.keep or plan.uses_scores)):
+        return rows
+    found = directions(rows, plan)
+    return rows.after(found).then(
+        "directed",
+        "SELECT {carried}, d.backwards FROM {source} AS t LEFT JOIN {found} AS d ON d.list_id = t.list_id",
+        rows.adding("backwards"),
+        carried=rows.carry(),
+        found=found.source,
+    )
+
+
+def map_chunks(rows: Pipeline, plan: Plan) -> Pipeline:
+    carried = rows.carry("doc_id")
+    if plan.document:
+        template = "SELECT {carried}, t.doc_id AS chunk_id, {document} AS doc_id FROM {source} AS t"
+        return rows.then("mapped", template, rows.adding("chunk_id"), carried=carried, document=plan.document)
+    if not plan.chunk_map:
+        return rows
+    if not plan.guarded:
+        template = """SELECT {carried}, t.doc_id AS chunk_id, m.doc_id
+                      FROM {source} AS t JOIN ({map}) AS m ON m.chunk_id = t.doc_id"""
+        return rows.then("mapped", template, rows.adding("chunk_id"), carried=carried, map=plan.chunk_map)
+    owners = rows.then(
+        "owners",
+        """SELECT m.chunk_id, m.doc_id, COUNT(*) OVER (PARTITION BY m.chunk_id) AS owners
+           FROM ({map}) AS m WHERE m.chunk_id IN (SELECT t.doc_id FROM {source} AS t) GROUP BY m.chunk_id, m.doc_id""",
+        map=plan.chunk_map,
+    )
+    return rows.after(owners).then(
+        "mapped",
+        """SELECT {carried}, t.doc_id AS chunk_id, m.doc_id, COALESCE(m.owners, 0) AS owners
+           FROM {source} AS t LEFT JOIN {owners} AS m ON m.chunk_id = t.doc_id""",
+        rows.adding("chunk_id", "owners"),
+        carried=carried,
+        owners=owners.source,
+    )
+
+
+def threshold(rows: Pipeline, plan: Plan) -> Pipeline:
+    if not plan.keep:
+        return rows
+    return rows.then("passed", "SELECT {carried} FROM {source} AS t WHERE {keep}", carried=rows.carry(), keep=plan.keep)
+
+
+def vote(rows: Pipeline, plan: Plan, whole_row: bool = False) -> Pipeline:
+    """Keep one row for each list and document: the one with the best rank."""
+    if plan.unique:
+        return rows
+    best = guard("t.list_rank", row_rules(rows, plan) if plan.guarded else [])
+    if whole_row or plan.uses_scores or "chunk_id" in rows.columns:
+        return _vote_by_row(rows, plan, best)
+    columns, weight = ("list_id", "doc_id", "list_rank"), ""
+    if "weight" in rows.columns:
+        rules = [("MIN(t.weight) < MAX(t.weight)", TWO_WEIGHTS)] if plan.guarded else []
+        weight = f", {guard('MAX(t.weight)', rules)} AS weight"
+    return rows.then(
+        "votes",
+        """SELECT {keys}t.list_id, t.doc_id, MIN({best}) AS list_rank{weight}
+           FROM {source} AS t GROUP BY {keys}t.doc_id, t.list_id""",
+        (*columns, "weight") if weight else columns,
+        best=best,
+        weight=weight,
+    )
+
+
+def _vote_by_row(rows: Pipeline, plan: Plan, best: str) -> Pipeline:
+    chunked = "chunk_id" in rows.columns
+    ties = [plan.descending("t.chunk_id")] if chunked else []
+    ties += [f"COALESCE({plan.merit}, -1e300) DESC"] if "list_score" in rows.columns else []
+    ties += ["t.weight DESC"] if "weight" in rows.columns else []
+    place = "t.list_rank"
+    if chunked:
+        place = rows.fill(
+            "ROW_NUMBER() OVER (PARTITION BY {keys}t.list_id ORDER BY t.list_rank ASC, {ties})",
+            ties=plan.descending("t.doc_id"),
+        )
+    repeats = rows.then(
+        "repeats",
+        """SELECT {carried}, ROW_NUMBER() OVER (PARTITION BY {keys}t.list_id, t.doc_id ORDER BY {order}) AS nth
+           FROM {source} AS t""",
+        tuple(name for name in rows.columns if name not in ("owners", "backwards")),
+        carried=rows.carry("owners", "backwards"),
+        order=", ".join([f"{best} ASC", *ties]),
+    )
+    return repeats.then(
+        "votes",
+        "SELECT {carried}, {place} AS list_rank FROM {source} AS t WHERE t.nth = 1",
+        carried=repeats.carry("list_rank"),
+        place=place,
+    )
+
+
+def cut(votes: Pipeline, plan: Plan) -> Pipeline:
+    """Apply the weights option, and drop what is past the depth or in a list that is switched off."""
+    conditions = [f"t.list_rank <= {plan.depth}"] if plan.depth else []
+    if plan.weight or "weight" in votes.columns:
+        conditions.append(f"{plan.weight or 't.weight'} > 0")
+    if not conditions:
+        return votes
+    return votes.then(
+        "counted",
+        "SELECT {carried} FROM {source} AS t WHERE {conditions}",
+        votes.adding("weight") if plan.weight else votes.columns,
+        carried=f"{votes.carry('weight')}, CAST({plan.weight} AS DOUBLE) AS weight" if plan.weight else votes.carry(),
+        conditions=" AND ".join(conditions),
+    )
+
+
+def term(plan: Plan, weight: str, rank: str, score: str) -> str:
+    return METHODS[plan.method].term.format(
+        weight=weight,
+        rank=rank,
+        score=score,
+        k=plan.k,
+        phi=f"CAST({number(plan.phi)} AS DOUBLE)",
+        last=int(math.log(1e-200, plan.phi)),
+    )
+
+
+def weigh(votes: Pipeline, plan: Plan) -> Pipeline:
+    """Give each vote its term."""
+    rows, score = votes, ""
+    if plan.uses_scores:
+        rows, score = normalise(votes, plan)
+    elif plan.method == "borda":
+        rows = count_candidates(votes)
+    weight = "t.weight" if "weight" in votes.columns else "CAST(1 AS DOUBLE)"
+    return rows.then(
+        "terms",
+        "SELECT {carried}, {term} AS term FROM {source} AS t",
+        votes.adding("term"),
+        carried=votes.carry(),
+        term=term(plan, weight, "CAST(t.list_rank AS DOUBLE)", f"({score})"),
+    )
+
+
+def add_up(terms: Pipeline, plan: Plan) -> Pipeline:
+    """One row for each document, with its score and, for chunks, the chunk with the largest term."""
+    method, total = METHODS[plan.method], exact_sum("t.term")
+    document = terms.fill("PARTITION BY {keys}t.doc_id")
+    windows, chunk = [], ""
+    if (plan.extreme or method.extreme or (plan.uses_scores and plan.norm == "none")) and "total" in method.aggregate:
+        # Dividing by a power of two near the document's largest term is exact, and brings its terms into range.
+        largest = f"GREATEST(MAX(ABS(t.term)) OVER ({document}), 1e-280)"
+        windows.append(f"POWER(CAST(2 AS DOUBLE), FLOOR(LN({largest}) * 1.4427e0)) AS magnitude")
+        total = f"{exact_sum('t.term / t.magnitude')} * MAX(t.magnitude)"
+    if "chunk_id" in terms.columns:
+        order = f"ORDER BY t.term DESC, {plan.descending('t.chunk_id')}"
+        frame = "ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW"
+        windows.append(f"FIRST_VALUE(t.chunk_id) OVER ({document} {order} {frame}) AS chunk_id")
+        chunk = ", t.chunk_id"
+    if windows:
+        template = "SELECT {keys}t.doc_id, t.term, {windows} FROM {source} AS t"
+        terms = terms.then("documents", template, windows=", ".join(windows))
+    return terms.then(
+        "sums",
+        "SELECT {keys}t.doc_id{chunk}, {score} AS fused_score FROM {source} AS t GROUP BY {keys}t.doc_id{chunk}",
+        ("doc_id", "fused_score", "chunk_id") if chunk else ("doc_id", "fused_score"),
+        chunk=chunk,
+        score=method.aggregate.format(total=total),
+    )
+
+
+def order(sums: Pipeline, plan: Plan) -> Pipeline:
+    return sums.then(
+        "ranking",
+        """SELECT {carried}, ROW_NUMBER() OVER ({query} ORDER BY t.fused_score DESC, {ties}) AS fused_rank
+           FROM {source} AS t""",
+        sums.adding("fused_rank"),
+        carried=sums.carry(),
+        query="PARTITION BY " + ", ".join(f"t.{key}" for key in sums.keys) if sums.keys else "",
+        ties=plan.descending("t.doc_id"),
+    )
+
+
+def prepare(rows: Pipeline, plan: Plan) -> Pipeline:
+    """Every input row, with a rank and a document."""
+    return map_chunks(rank(mark_distances(rows, plan), plan), plan)
+
+
+def counted(rows: Pipeline, plan: Plan, whole_row: bool = False) -> Pipeline:
+    """From the input to the votes that count."""
+    return cut(vote(threshold(prepare(rows, plan), plan), plan, whole_row), plan)
+
+
+def fused(votes: Pipeline, plan: Plan) -> Pipeline:
+    """From the votes that count to the whole ranking."""
+    return order(add_up(weigh(votes, plan), plan), plan)

@@ -1,0 +1,71 @@
+"""The only ways that a user's value enters a template. All templates are in DuckDB's dialect."""
+
+import re
+
+from rrf_sql.errors import OptionError, shown
+
+
+def _writable(text: str) -> str:
+    if re.search("[\0\ud800-\udfff]", text):
+        raise OptionError(f"{shown(text)} holds a character that SQL cannot carry")
+    return text
+
+
+def literal(text: str) -> str:
+    return "'" + _writable(text).replace("'", "''") + "'"
+
+
+def identifier(name: str) -> str:
+    if not name:
+        raise OptionError("a table or column name is empty")
+    return '"' + _writable(name).replace('"', '""') + '"'
+
+
+def number(value: float) -> str:
+    """A literal that every engine reads as this very double. Without an exponent, 0.1 would be a DECIMAL."""
+    if value == int(value) and abs(value) < 2**53:
+        return str(int(value))
+    text = repr(float(value))
+    return text if "e" in text else f"{text}e0"
+
+
+def verbatim(sql: str) -> str:
+    """SQL in the target's own dialect. `render` puts it in place as text and never parses it."""
+    return f"verbatim({literal(sql)})"
+
+
+def subquery(select: str) -> str:
+    """A user's SELECT in parentheses, safe from its final semicolon or comment."""
+    return "(\n" + re.sub(r";\s*(--[^\n']*\s*)*\Z", "", select.strip()) + "\n)"
+
+
+def name_parts(name: str) -> list[str]:
+    """The parts of `schema.table`. A part that holds a dot is written in double quotes or backticks."""
+    part = r'"(?:[^"]|"")+"(?=\.|\Z)|`[^`]+`(?=\.|\Z)|[^.]+'
+    if not re.fullmatch(rf"(?>{part})(?:\.(?>{part}))*", name):
+        raise OptionError(f"{shown(name)} is not a table name")
+    parts: list[str] = []
+    for text in re.findall(part, name):
+        if re.fullmatch(r'"(?:[^"]|"")+"', text):
+            parts.append(text[1:-1].replace('""', '"'))
+        else:
+            parts += text[1:-1].split(".") if re.fullmatch("`[^`]+`", text) else [text]
+    return parts
+
+
+def qualified(name: str) -> str:
+    return ".".join(map(identifier, name_parts(name)))
+
+
+def is_select(source: str) -> bool:
+    return bool(re.match(r"\s*(\(|--|/\*|(select|with|from|values|table)[\s(*])", source, re.IGNORECASE))
+
+
+def relation(source: str) -> str:
+    """What follows FROM, for a user's table name, view name or SELECT."""
+    return verbatim(subquery(source)) if is_select(source) else qualified(source)
+
+
+def comment(*lines: str) -> str:
+    """Line comments. Characters that could end one, or that a client substitutes, become `_`."""
+    return "".join("-- " + re.sub(r"[^\w .,:=()/+*-]|/\*|\*/|:(?! )", "_", line) + "\n" for line in lines)

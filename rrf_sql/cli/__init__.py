@@ -1,0 +1,1 @@
+"""The `rrf-sql` command."""

@@ -1,0 +1,62 @@
+"""Turns the text of flags into options."""
+
+from argparse import Namespace
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from rrf_sql.config import read_fusion
+from rrf_sql.errors import OptionError, shown
+from rrf_sql.fusion import Fusion
+
+PLAIN = ("k", "top", "method", "norm", "phi", "weights", "chunks", "chunk_separator", "documents", "lower_is_better")
+
+
+def by_name(
+    flag: str, items: Sequence[str] | None, split: Callable[..., tuple[str, str, str]] = str.partition
+) -> dict[str, str]:
+    """NAME=VALUE items as a dict."""
+    found: dict[str, str] = {}
+    for item in items or ():
+        name, equals, value = split(item, "=")
+        if not equals:
+            raise OptionError(f"{flag} {shown(item)}: give every one as NAME=VALUE")
+        if name in found:
+            raise OptionError(f"{flag}: {shown(name)} is given twice")
+        found[name] = value
+    return found
+
+
+def _numbers(flag: str, items: Sequence[str], convert: type[int] | type[float]) -> Any:
+    """Numbers by name, or by position."""
+
+    def number(text: str) -> float:
+        try:
+            return convert(text)
+        except ValueError:
+            raise OptionError(f"{flag}: {shown(text)} is not a {'whole ' if convert is int else ''}number") from None
+
+    if any("=" in item for item in items):
+        return {name: number(value) for name, value in by_name(flag, items, str.rpartition).items()}
+    return [number(item) for item in items]
+
+
+def fusion_from(arguments: Namespace, base: Fusion | None = None) -> Fusion:
+    """The fusion of `--config`, or `base`, with the flags laid over it."""
+    given = {name: value for name, value in vars(arguments).items() if value is not None}
+    fusion = (base or Fusion()).but(**(read_fusion(arguments.config) if arguments.config else {}))
+    changes = {name: given[name] for name in PLAIN if name in given}
+    if "weight" in given and "weights" in given:
+        raise OptionError("give --weight or --weights, not both")
+    for flag, option, convert in (
+        ("weight", "weights", float),
+        ("depth", "depth", int),
+        ("threshold", "threshold", float),
+    ):
+        if flag in given:
+            value, earlier = _numbers(f"--{flag}", given[flag], convert), getattr(fusion, option)
+            if isinstance(value, Mapping) and isinstance(earlier, Mapping):
+                value = {**earlier, **value}
+            changes[option] = value[0] if isinstance(value, list) and len(value) == 1 and flag != "weight" else value
+    if "method" in changes and not Fusion(method=changes["method"]).uses_scores:
+        changes.setdefault("norm", Fusion.norm)
+    return fusion.but(**changes)

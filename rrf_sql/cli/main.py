@@ -1,0 +1,34 @@
+"""Runs a command, and turns every way in which it can end into a short message and an exit status."""
+
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import import_module
+
+from rrf_sql.cli.parser import parse
+from rrf_sql.errors import FusionError, FusionWarning
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = parse(sys.argv[1:] if argv is None else argv)
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", FusionWarning)
+            module = "sql_commands" if arguments.command in ("sql", "postgres") else "run_commands"
+            getattr(import_module(f"rrf_sql.cli.{module}"), arguments.command)(arguments)
+    except FusionError as error:
+        print(f"rrf-sql: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+    for warning in caught:
+        print(f"rrf-sql: warning: {warning.message}", file=sys.stderr)
+    return 0

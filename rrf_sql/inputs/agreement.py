@@ -1,0 +1,70 @@
+"""Checks that inputs belong together."""
+
+from collections.abc import Sequence
+
+from rrf_sql.builder.pipeline import Pipeline
+from rrf_sql.errors import InputError, listed, shown, warn
+from rrf_sql.inputs.values import NAMES, Table
+from rrf_sql.local.workspace import Workspace
+
+
+def require_shared_queries(workspace: Workspace, tables: Sequence[Table], query_type: str) -> None:
+    if len(tables) < 2:
+        return
+    queries = " UNION ALL ".join(
+        f"SELECT {n} AS input, CAST(query_id AS {query_type}) AS query_id FROM (SELECT DISTINCT query_id FROM {table.name})"
+        for n, table in enumerate(tables)
+    )
+    found = workspace.rows(
+        f"""SELECT input, CAST(min(query_id) AS VARCHAR), max(inputs)
+            FROM (SELECT *, count(*) OVER (PARTITION BY query_id) AS inputs FROM ({queries}))
+            GROUP BY input ORDER BY max(inputs), input"""
+    )
+    (lonely, own_query, inputs), (other, other_query, _) = found[0], found[-1]
+    if inputs == 1:
+        raise InputError(
+            f"{tables[lonely].label} has no query in common with the other runs: "
+            f"its queries are like {shown(own_query)}, and those of {tables[other].label} like {shown(other_query)}"
+        )
+
+
+def refuse_padded_twins(workspace: Workspace, tables: Sequence[Table]) -> None:
+    """A CSV cell keeps its blanks, so a stray one would silently make two ids of one."""
+    for table in tables:
+        if table.raw.layout not in ("delimited", "beir"):
+            continue
+        for role in NAMES.keys() & table.types.keys():
+            padded = f"SELECT {role} FROM {table.name} WHERE {role} <> trim({role})"
+            others = " UNION ALL ".join(
+                f"SELECT CAST({role} AS VARCHAR) FROM {t.name}" for t in tables if role in t.types
+            )
+            if workspace.row(padded) and (twin := workspace.value(f"{padded} AND trim({role}) IN ({others})")):
+                raise InputError(f"{table.label}: the {NAMES[role]} {shown(twin)} differs from another only by blanks")
+
+
+def warn_of_hidden_queries(workspace: Workspace, table: Table) -> None:
+    group = "GROUP BY list_id" if "list_id" in table.types else ""
+    if workspace.row(f"SELECT 1 FROM {table.name} WHERE rank = 1 {group} HAVING count(*) > 1"):
+        warn(
+            f"{table.label} is read as one query, though rank 1 is repeated. If one of "
+            f"{listed(list(table.raw.extras))} tells queries apart, say so with --columns query_id=NAME"
+        )
+
+
+def warn_of_strangers(workspace: Workspace, rows: Pipeline, names: dict[int, str]) -> None:
+    """A list that shares no document with any other probably spells its ids differently."""
+    shared: set[int] = set()
+    for list_id, name in names.items():
+        for limit in ("LIMIT 1000", ""):
+            if len(names) > 1 and list_id not in shared:
+                partner = workspace.value(
+                    rows.select(
+                        """SELECT list_id FROM {source} WHERE list_id <> {n}
+                             AND doc_id IN (SELECT doc_id FROM {source} WHERE list_id = {n} {limit})""",
+                        n=list_id,
+                        limit=limit,
+                    )
+                )
+                shared |= set() if partner is None else {list_id, partner}
+        if len(names) > 1 and list_id not in shared:
+            warn(f"the list {shown(name)} shares no document with the others; do they spell ids the same way?")

@@ -1,0 +1,51 @@
+"""Typed tables: Parquet files, pandas, Polars and Arrow frames, and DuckDB relations."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from duckdb import DuckDBPyRelation
+
+from rrf_sql.builder.text import identifier
+from rrf_sql.inputs.kinds import Kind, Raw
+from rrf_sql.local.workspace import Workspace, transfer
+
+
+def is_frame(source: object) -> bool:
+    is_table = hasattr(type(source), "__arrow_c_stream__") and not hasattr(type(source), "to_list")
+    return is_table or hasattr(type(source), "collect_schema") or hasattr(type(source), "itertuples")
+
+
+def read_typed(workspace: Workspace, label: str, source: str, kind: Kind, chosen: Mapping[str, str]) -> Raw:
+    types = workspace.types(source)
+    names = list(types)
+    found = kind.match(label, names, chosen)
+    return Raw(
+        label,
+        source,
+        {role: identifier(names[position]) for role, position in found.items()},
+        {role: types[names[position]] for role, position in found.items()},
+        locate=lambda n: f"row {n}",
+        extras={name: identifier(name) for position, name in enumerate(names) if position not in found.values()},
+    )
+
+
+def read_frame(workspace: Workspace, label: str, frame: Any, kind: Kind, chosen: Mapping[str, str]) -> Raw:
+    """The frame is read once, so a stream or a volatile query gives one consistent set of rows."""
+    if hasattr(type(frame), "itertuples"):
+        named = [name for name in frame.index.names if name is not None and name not in frame.columns]
+        frame = (frame.reset_index(named) if named else frame).rename(columns=str)
+        relation = workspace.db.from_df(frame)
+    elif isinstance(frame, DuckDBPyRelation):
+        relation = frame
+    else:
+        frame = frame.collect() if hasattr(type(frame), "collect") else frame
+        relation = workspace.db.from_arrow(frame.__arrow_c_stream__())
+    names = relation.columns
+    used = kind.match(label, names, chosen).values()
+    if not kind.keeps_extras:
+        relation = relation.select(", ".join(identifier(names[position]) for position in sorted(used)))
+    table = workspace.name()
+    (transfer(relation, workspace.db) if isinstance(frame, DuckDBPyRelation) else relation).create(table)
+    extras = {name: identifier(name) for position, name in enumerate(names) if position not in used}
+    return replace(read_typed(workspace, label, table, kind, chosen), extras=extras, stored=True)

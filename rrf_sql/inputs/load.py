@@ -1,0 +1,103 @@
+"""Chooses the reader for an input, and turns what DuckDB's readers raise into one short message."""
+
+import json
+import os
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+from rrf_sql.errors import InputError
+from rrf_sql.inputs.delimited import find_header, read_delimited
+from rrf_sql.inputs.files import MAX_LINE, File, open_file
+from rrf_sql.inputs.frames import is_frame, read_frame, read_typed
+from rrf_sql.inputs.json_files import is_json, read_json
+from rrf_sql.inputs.kinds import Kind, Raw
+from rrf_sql.inputs.objects import read_objects
+from rrf_sql.inputs.plain import read_plain
+from rrf_sql.inputs.values import Table, checked
+from rrf_sql.local.workspace import Workspace, first_line
+
+UNREADABLE = (
+    duckdb.InvalidInputException,
+    duckdb.ConversionException,
+    duckdb.IOException,
+    duckdb.BinderException,
+    duckdb.NotImplementedException,
+)
+
+
+def load(workspace: Workspace, source: Any, kind: Kind, label: str, chosen: Mapping[str, str] | None = None) -> Table:
+    """`label` names an input that is not a file. `chosen` holds the user's own column names, by role."""
+    chosen, file = chosen or {}, None
+    if isinstance(source, str) and workspace.con is not None and not os.path.lexists(Path(source).expanduser()):
+        try:
+            source, label = workspace.con.table(source), source
+        except duckdb.Error:
+            raise InputError(f"{source}: no such file or table") from None
+    try:
+        if isinstance(source, str | os.PathLike):
+            file = open_file(workspace, os.fspath(source))
+            *quick, raw = _readers(workspace, file, kind, chosen)
+            for attempt in quick:
+                with suppress(InputError, duckdb.InvalidInputException, duckdb.ConversionException):
+                    return checked(workspace, attempt, kind, explain=False)
+        else:
+            raw = (read_frame if is_frame(source) else read_objects)(workspace, label, source, kind, chosen)
+        return checked(workspace, raw, kind)
+    except UNREADABLE as error:
+        raise _explained(error, file, label) from None
+
+
+def _readers(workspace: Workspace, file: File, kind: Kind, chosen: Mapping[str, str]) -> list[Raw]:
+    if file.magic == b"PAR1":
+        return [read_typed(workspace, file.label, f"read_parquet({file.sql}, hive_partitioning = false)", kind, chosen)]
+    head = file.head()
+    if is_json(head):
+        return [read_json(workspace, file, kind, chosen, head)]
+    numbered = enumerate(head.split("\n"), 1)
+    lines = [(number, line) for number, line in numbered if line.strip() and not re.match(r"\s*#(?![,;\t])", line)][
+        :200
+    ]
+    header = find_header(lines, kind, chosen)
+    return [read_delimited(file, kind, chosen, header, head)] if header else read_plain(file, kind, lines)
+
+
+def _explained(error: Exception, file: File | None, label: str) -> InputError:
+    text = str(error)
+    if file is None:
+        return InputError(f"{label}: {first_line(error)}")
+    if "utf-8" in text.lower():
+        with file.open() as stream:
+            file.require_utf8(stream)
+    if "line size" in text.lower():
+        with file.open() as stream:
+            parts = enumerate(iter(lambda: stream.readline(MAX_LINE // 4), ""), 1)
+            number = next((number for number, part in parts if not part.endswith("\n")), 1)
+        return InputError(f"{file.label}, line {number}: the line is longer than the limit of {MAX_LINE:,} bytes")
+    if "Malformed JSON" in text:
+        return InputError(f"{file.label}{_json_fault(file) or ': ' + first_line(error)}")
+    if match := re.search(r"CSV Error on Line: (\d+)", text):
+        cause = "a quote is not closed" if "unterminated quote" in text else "more fields than the header has"
+        return InputError(f"{file.label}, line {match[1]}: {cause}")
+    if "state machine" in text:
+        return InputError(f"{file.label}: the lines end in different ways, or a quote is out of place")
+    return InputError(f"{file.label}: cannot be read: {first_line(error)}")
+
+
+def _json_fault(file: File) -> str | None:
+    """DuckDB counts bytes and records. Python's parser gives the line."""
+    with file.open() as stream:
+        text = stream.read()
+    position, decoder = 0, json.JSONDecoder()
+    try:
+        while start := re.compile(r"\S").search(text, position):
+            position = decoder.raw_decode(text, start.start())[1]
+    except json.JSONDecodeError as error:
+        return f", line {error.lineno}: invalid JSON: {error.msg}"
+    except RecursionError:
+        return ": JSON is nested too deeply"
+    return None

@@ -1,0 +1,124 @@
+"""Checks and interprets the values that users give as options."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from numbers import Integral, Real
+from typing import Any, Literal, NoReturn
+
+from rrf_sql.errors import OptionError, listed, shown
+
+MAX_LISTS = 512
+"""The most terms whose sum is exact."""
+
+RUN_ROLES = ("query_id", "list_id", "doc_id", "rank", "score", "weight")
+
+Columns = str | Sequence[str] | Mapping[str, str | Sequence[str]]
+"""`"list_id,doc_id=sku,rank"`, the same as a list, or a dict from role to column."""
+
+
+class FrozenDict(dict[str, Any]):
+    """Options by list name, inside a frozen `Fusion`."""
+
+    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+        raise TypeError("a Fusion is frozen; use dataclasses.replace to make another")
+
+    __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(frozenset(self.items()))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return FrozenDict, (dict(self),)
+
+
+def finite(option: str, value: Any, low: float = -math.inf) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not low <= value <= 1e100 or value < -1e100:  # type: ignore[operator]
+        raise OptionError(f"{option} must be a finite number{' >= 0' if low == 0 else ''}, not {shown(value)}")
+    return int(value) if isinstance(value, Integral) else float(value)
+
+
+def count(option: str, value: Any) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not 1 <= int(value) < 2**53:
+        raise OptionError(f"{option} must be a whole number >= 1, not {shown(value)}")
+    return int(value)
+
+
+def is_values(value: object) -> bool:
+    """Numbers by name or by position, as opposed to one number or a table."""
+    return isinstance(value, Mapping | list | tuple) or getattr(value, "ndim", None) == 1
+
+
+def frozen(value: Any, check: Callable[[Any], float]) -> Any:
+    """A checked, immutable copy of one number, of numbers by name, or of numbers by position."""
+    if hasattr(value, "items"):
+        return FrozenDict({str(name): check(item) for name, item in value.items() if item is not None})
+    if is_values(value):
+        return tuple(None if item is None else check(item) for item in value)
+    return None if value is None else check(value)
+
+
+def weights(value: Any) -> Any:
+    """Checked numbers by name or by position. Anything else is left to be read as a table."""
+    if isinstance(value, Real):
+        raise OptionError("weights is one number for each list: a dict by name, or a list by position")
+    if not is_values(value):
+        return value
+    if hasattr(value, "items"):
+        return FrozenDict({str(name): finite("a weight", item, low=0) for name, item in value.items()})
+    return tuple(finite("a weight", item, low=0) for item in value)
+
+
+def list_names(option: str, value: Any) -> bool | tuple[str, ...]:
+    if isinstance(value, bool):
+        return value
+    if not isinstance(value, str | list | tuple | set | frozenset) or any(isinstance(name, bool) for name in value):
+        raise OptionError(f"{option} is true, false, or names of lists, not {shown(value)}")
+    return tuple(sorted({value} if isinstance(value, str) else set(map(str, value)))) or False
+
+
+def per_list(option: str, value: Any, names: Sequence[str] | None) -> dict[str, float]:
+    """Numbers by list name. `names` is None where the lists cannot be seen."""
+    if value is None or isinstance(value, Mapping):
+        _known(option, value or {}, names)
+        return dict(value or {})
+    if names is None:
+        raise OptionError(f"the lists of one table have no order: give {option} by name")
+    if len(value) != len(names):
+        noun = option if option.endswith("s") else f"{option}s"
+        raise OptionError(f"there are {len(names)} lists but {len(value)} {noun}")
+    return {name: item for name, item in zip(names, value, strict=True) if item is not None}
+
+
+def lower_lists(value: bool | Sequence[str], names: Sequence[str] | None) -> Literal[True] | Sequence[str]:
+    """The lists where a lower score is better, or True for all."""
+    if isinstance(value, bool):
+        return True if value else ()
+    _known("lower_is_better", value, names)
+    return value
+
+
+def _known(option: str, given: Iterable[str], names: Sequence[str] | None) -> None:
+    for name in given:
+        if names is not None and name not in names:
+            raise OptionError(f"{option}: no list is named {shown(name)}; the lists are {listed(list(names))}")
+
+
+def column_pairs(columns: Columns) -> list[tuple[str, str]]:
+    """(role, column) for each item, in order."""
+    if isinstance(columns, Mapping):
+        return [
+            (role, name) for role, names in columns.items() for name in ([names] if isinstance(names, str) else names)
+        ]
+    items = [item.partition("=") for item in (columns.split(",") if isinstance(columns, str) else columns)]
+    return [(role.strip(), (name if equals else role).strip()) for role, equals, name in items]
+
+
+def roles(pairs: Sequence[tuple[str, str]], allowed: Sequence[str]) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for role, name in pairs:
+        if role not in allowed:
+            raise OptionError(f"columns: {shown(role)} is none of {', '.join(allowed)}; write ROLE=COLUMN")
+        if role in found:
+            raise OptionError(f"columns: {role} is given twice")
+        found[role] = name
+    return found
