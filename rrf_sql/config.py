@@ -9,7 +9,6 @@ from typing import Any
 
 from rrf_sql.errors import FusionError, OptionError, shown
 from rrf_sql.fusion import Fusion
-from rrf_sql.output import write_text
 
 VERSION = 1
 
@@ -46,7 +45,7 @@ def _toml(value: object) -> str:
     return json.dumps(plain, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
-def save(fusion: Fusion, path: str | os.PathLike[str]) -> None:
+def as_toml(fusion: Fusion) -> str:
     own = {"k": fusion.k} if fusion.method == "rrf" else {"norm": fusion.norm} if fusion.uses_scores else {}
     settings = {"version": VERSION, "method": fusion.method, **own, **fusion.changed()}
-    write_text("".join(f"{name} = {_toml(value)}\n" for name, value in settings.items()), path)
+    return "".join(f"{name} = {_toml(value)}\n" for name, value in settings.items())

@@ -101,9 +101,10 @@ class Fusion:
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the TOML file that `Fusion.load` and `--config` read."""
-        from rrf_sql.config import save
+        from rrf_sql.config import as_toml
+        from rrf_sql.output.files import write_text
 
-        save(self, path)
+        write_text(as_toml(self), path)
 
     @staticmethod
     def load(path: str | PathLike[str]) -> "Fusion":

@@ -8,9 +8,9 @@ from rrf_sql.builder import results, stages
 from rrf_sql.builder.dialects import DIALECTS
 from rrf_sql.builder.pipeline import Pipeline
 from rrf_sql.builder.plan import Plan, plan_for
-from rrf_sql.builder.render import render
-from rrf_sql.builder.sources import Branch, WeightsTable, input_stage
-from rrf_sql.builder.text import comment, identifier, is_select, literal, name_parts, qualified, relation, verbatim
+from rrf_sql.builder.render import render, render_name
+from rrf_sql.builder.sources import Branch, WeightsTable, distribute, input_stage
+from rrf_sql.builder.text import comment, identifier, is_select, literal, name_parts, relation
 from rrf_sql.errors import OptionError, listed, shown
 from rrf_sql.options import RUN_ROLES, Columns, column_pairs, roles
 
@@ -52,9 +52,7 @@ def emit(fusion: "Fusion", table: str | Mapping[str, str], dialect: str, layout:
     elif layout.weights_by:
         raise OptionError("weights_by needs a weights table")
     rows = input_stage(branches, partition, weights, "t.list_id" in repr(plan) or bool(weights))
-    if fragments.distribute and rows.keys:
-        hint = verbatim(f"/*+ {fragments.distribute.format(', '.join(rows.keys))} */ *")
-        rows = rows.then("by_query", "SELECT {hint} FROM {source}", hint=hint)
+    rows = distribute(rows, dialect)
 
     create = layout.create_view or layout.create_table
     key_names = [identifier(name) for name in partition] if len(partition) > 1 else None
@@ -72,7 +70,7 @@ def emit(fusion: "Fusion", table: str | Mapping[str, str], dialect: str, layout:
 
     lines = [render(select, dialect), fragments.settings]
     if create:
-        name = render(f"SELECT 1 FROM {qualified(create)}", dialect).split("FROM ", 1)[1]
+        name = render_name(dialect, *name_parts(create))
         lines.insert(0, (fragments.view if layout.create_view else fragments.table).format(name))
     return _header(fusion, dialect, layout, partition, branches, rows) + "\n".join(filter(None, lines))
 

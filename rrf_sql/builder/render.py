@@ -9,6 +9,7 @@ import sqlglot
 from sqlglot import exp
 
 from rrf_sql.builder.dialects import DIALECTS
+from rrf_sql.builder.text import identifier
 from rrf_sql.errors import OptionError, shown
 
 # Reserved on some engine, and unknown to the tokenizers that `_reserved` asks.
@@ -105,6 +106,11 @@ class _Writer:
 
 def _is_own_name(item: exp.Alias) -> bool:
     return isinstance(item.this, exp.Column) and item.this.name == item.alias
+
+
+def render_name(dialect: str, *parts: str) -> str:
+    """A table, column or function name, quoted only where it must be."""
+    return ".".join(render(f"SELECT {identifier(part)}", dialect).removeprefix("SELECT").lstrip() for part in parts)
 
 
 def render(sql: str, dialect: str) -> str:

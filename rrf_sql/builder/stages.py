@@ -5,6 +5,7 @@ The input has the pipeline's keys, `list_id` and `doc_id`, then any of `list_ran
 """
 
 import math
+from collections.abc import Mapping
 
 from rrf_sql.builder.guards import TWO_WEIGHTS, guard, row_rules
 from rrf_sql.builder.methods import METHODS, exact_sum
@@ -106,7 +107,12 @@ def vote(rows: Pipeline, plan: Plan, whole_row: bool = False) -> Pipeline:
         return rows
     best = guard("t.list_rank", row_rules(rows, plan) if plan.guarded else [])
     if whole_row or plan.uses_scores or "chunk_id" in rows.columns:
-        return _vote_by_row(rows, plan, best)
+        if plan.guarded:
+            columns = tuple(name for name in rows.columns if name not in ("owners", "backwards"))
+            carried = rows.carry("owners", "backwards", "list_rank")
+            template = "SELECT {carried}, {best} AS list_rank FROM {source} AS t"
+            rows = rows.then("checked", template, columns, carried=carried, best=best)
+        return _vote_by_row(rows, plan)
     columns, weight = ("list_id", "doc_id", "list_rank"), ""
     if "weight" in rows.columns:
         rules = [("MIN(t.weight) < MAX(t.weight)", TWO_WEIGHTS)] if plan.guarded else []
@@ -121,7 +127,7 @@ def vote(rows: Pipeline, plan: Plan, whole_row: bool = False) -> Pipeline:
     )
 
 
-def _vote_by_row(rows: Pipeline, plan: Plan, best: str) -> Pipeline:
+def _vote_by_row(rows: Pipeline, plan: Plan) -> Pipeline:
     chunked = "chunk_id" in rows.columns
     ties = [plan.descending("t.chunk_id")] if chunked else []
     ties += [f"COALESCE({plan.merit}, -1e300) DESC"] if "list_score" in rows.columns else []
@@ -136,9 +142,8 @@ def _vote_by_row(rows: Pipeline, plan: Plan, best: str) -> Pipeline:
         "repeats",
         """SELECT {carried}, ROW_NUMBER() OVER (PARTITION BY {keys}t.list_id, t.doc_id ORDER BY {order}) AS nth
            FROM {source} AS t""",
-        tuple(name for name in rows.columns if name not in ("owners", "backwards")),
-        carried=rows.carry("owners", "backwards"),
-        order=", ".join([f"{best} ASC", *ties]),
+        carried=rows.carry(),
+        order=", ".join(["t.list_rank ASC", *ties]),
     )
     return repeats.then(
         "votes",
@@ -192,8 +197,9 @@ def weigh(votes: Pipeline, plan: Plan) -> Pipeline:
     )
 
 
-def add_up(terms: Pipeline, plan: Plan) -> Pipeline:
-    """One row for each document, with its score and, for chunks, the chunk with the largest term."""
+def add_up(terms: Pipeline, plan: Plan, extras: Mapping[str, str] | None = None) -> Pipeline:
+    """One row for each document, with its score, the chunk with its largest term, and any extra aggregates."""
+    extras = extras or {}
     method, total = METHODS[plan.method], exact_sum("t.term")
     document = terms.fill("PARTITION BY {keys}t.doc_id")
     windows, chunk = [], ""
@@ -208,12 +214,13 @@ def add_up(terms: Pipeline, plan: Plan) -> Pipeline:
         windows.append(f"FIRST_VALUE(t.chunk_id) OVER ({document} {order} {frame}) AS chunk_id")
         chunk = ", t.chunk_id"
     if windows:
-        template = "SELECT {keys}t.doc_id, t.term, {windows} FROM {source} AS t"
-        terms = terms.then("documents", template, windows=", ".join(windows))
+        template = "SELECT {carried}, {windows} FROM {source} AS t"
+        terms = terms.then("documents", template, carried=terms.carry("chunk_id"), windows=", ".join(windows))
     return terms.then(
         "sums",
-        "SELECT {keys}t.doc_id{chunk}, {score} AS fused_score FROM {source} AS t GROUP BY {keys}t.doc_id{chunk}",
-        ("doc_id", "fused_score", "chunk_id") if chunk else ("doc_id", "fused_score"),
+        "SELECT {keys}t.doc_id{chunk}, {score} AS fused_score{extras} FROM {source} AS t GROUP BY {keys}t.doc_id{chunk}",
+        ("doc_id", "fused_score", *(["chunk_id"] if chunk else []), *extras),
+        extras="".join(f", {aggregate} AS {name}" for name, aggregate in extras.items()),
         chunk=chunk,
         score=method.aggregate.format(total=total),
     )

@@ -1,6 +1,7 @@
 """The only ways that a user's value enters a template. All templates are in DuckDB's dialect."""
 
 import re
+from collections.abc import Iterable
 
 from rrf_sql.errors import OptionError, shown
 
@@ -13,6 +14,10 @@ def _writable(text: str) -> str:
 
 def literal(text: str) -> str:
     return "'" + _writable(text).replace("'", "''") + "'"
+
+
+def text_list(texts: Iterable[str]) -> str:
+    return f"CAST([{', '.join(map(literal, texts))}] AS VARCHAR[])"
 
 
 def identifier(name: str) -> str:

@@ -7,7 +7,7 @@ from typing import NoReturn
 from rrf_sql import __version__
 from rrf_sql.builder.dialects import DIALECTS
 from rrf_sql.builder.methods import METHODS, NORMS
-from rrf_sql.output import FORMATS
+from rrf_sql.output.formats import FORMATS
 
 
 class Parser(argparse.ArgumentParser):
@@ -84,9 +84,7 @@ def _overlap(parser: Parser) -> None:
     """Show how lists overlap, and the queries where one collapses."""
     _runs(parser)
     _fusion_options(parser)
-    parser.add_argument(
-        "--by", choices=("list", "pair", "query"), help="one report (default: all on a terminal, else list)"
-    )
+    parser.add_argument("--by", choices=("list", "pair", "query"), help="only this part of the report")
     _output(parser, "the overlap matrix")
 
 

@@ -4,14 +4,17 @@ import os
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from rrf_sql.cli.flags import fusion_from
 from rrf_sql.errors import OptionError
 from rrf_sql.inputs.names import Named
 from rrf_sql.local.job import Job
 from rrf_sql.local.workspace import Workspace
-from rrf_sql.output import format_of, write
+from rrf_sql.output import plots
+from rrf_sql.output.files import replacing, write_text
+from rrf_sql.output.formats import as_table, format_of, write
+from rrf_sql.output.trec import write_trec
 
 
 def _run(text: str) -> Named | str:
@@ -21,13 +24,12 @@ def _run(text: str) -> Named | str:
 
 
 @contextmanager
-def _job(arguments: Namespace, need_queries: bool = False) -> Iterator[Job]:
-    fusion, runs = fusion_from(arguments), [_run(text) for text in arguments.runs]
+def _job(arguments: Namespace, need_queries: bool = False, **overrides: object) -> Iterator[Job]:
+    fusion, runs = fusion_from(arguments).but(**overrides), [_run(text) for text in arguments.runs]
     paths = [run.source if isinstance(run, Named) else run for run in runs]
     if [*paths, *(vars(arguments).get(flag) for flag in ("qrels", "chunks", "weights", "documents"))].count("-") > 1:
         raise OptionError("standard input can be read only once")
     with Workspace(memory_limit=arguments.memory_limit) as workspace:
-        workspace.show_progress(sys.stderr.isatty() and sys.stdout.isatty())
         yield Job.load(workspace, fusion, runs, arguments.columns, need_queries)
 
 
@@ -39,9 +41,87 @@ def _format(arguments: Namespace, default: str = "csv") -> str:
 def fuse(arguments: Namespace) -> None:
     with _job(arguments) as job:
         default = "trec" if job.lists.rows.keys and job.fusion.documents is None else "csv"
-        write(job.workspace, job.fused(), arguments.output, _format(arguments, default), tag=job.fusion.method)
+        if (format_ := _format(arguments, default)) == "trec":
+            write_trec(job, arguments.output)
+        else:
+            write(job.workspace, job.fused(), arguments.output, format_)
 
 
 def explain(arguments: Namespace) -> None:
     with _job(arguments) as job:
-        write(job.workspace, job.explained(arguments.query, arguments.doc), arguments.output, _format(arguments))
+        workspace, select = job.workspace, job.explained(arguments.query, arguments.doc)
+        source = workspace.table(select) if arguments.plot else f"({select})"
+        with plots.plotting(
+            arguments.plot, lambda figure: plots.contributions(figure, workspace, source, job.lists.names)
+        ):
+            write(workspace, f"FROM {source}", arguments.output, _format(arguments))
+
+
+def overlap(arguments: Namespace) -> None:
+    from rrf_sql.analysis.overlap import COLUMNS, report
+
+    with _job(arguments) as job:
+        workspace, table, format_ = job.workspace, report(job), _format(arguments)
+        selects = [
+            f"SELECT {columns} FROM {table} WHERE scope = '{scope}'"
+            for scope, columns in COLUMNS.items()
+            if arguments.by in (None, scope)
+        ]
+        with plots.plotting(
+            arguments.plot, lambda figure: plots.overlap_matrix(figure, workspace, table, job.lists.names)
+        ):
+            if format_ == "table":
+                write_text(
+                    "".join(as_table(workspace, select, arguments.output, 4) for select in selects), arguments.output
+                )
+            else:
+                write(workspace, selects[0] if arguments.by else f"FROM {table}", arguments.output, format_)
+
+
+def evaluate(arguments: Namespace) -> None:
+    from rrf_sql.analysis.evaluation import Scores
+    from rrf_sql.analysis.metrics import parse_metrics
+    from rrf_sql.inputs.qrels import load_qrels
+
+    metrics, baseline = parse_metrics(arguments.metric or "nDCG@10"), arguments.baseline
+    with _job(arguments, need_queries=True) as job:
+        workspace = job.workspace
+        qrels = load_qrels(workspace, arguments.qrels, job.lists, job.doc_type)
+        scores = Scores.of(job, qrels, metrics, arguments.fuse or bool(arguments.config))
+        select = scores.by_query(baseline) if arguments.per_query else scores.means(baseline)
+        against = baseline or (scores.names[0] if len(scores.names) > 1 else None)
+        with plots.plotting(
+            arguments.plot,
+            lambda figure: plots.gains(figure, workspace, workspace.table(scores.by_query(against)), against),
+        ):
+            write(workspace, select, arguments.output, _format(arguments), decimals=4)
+
+
+def tune(arguments: Namespace) -> None:
+    from rrf_sql.analysis.metrics import Metric
+    from rrf_sql.analysis.tuning import SEARCHED, tune_job
+    from rrf_sql.config import as_toml
+    from rrf_sql.output.tuning import write_tuning
+
+    metric = Metric.parse(arguments.metric)
+    with _job(arguments, need_queries=True, **SEARCHED) as job:
+        tuning = tune_job(job, arguments.qrels, metric, arguments.folds, arguments.method)
+        with plots.plotting(arguments.plot, lambda figure: plots.surface(figure, tuning)), ExitStack() as stack:
+            if arguments.save:
+                stack.enter_context(replacing(arguments.save)).write_text(as_toml(tuning.best), encoding="utf-8")
+            write_tuning(job.workspace, tuning, arguments.output, _format(arguments))
+
+
+def query(arguments: Namespace) -> None:
+    from rrf_sql.analysis.views import run_query
+
+    with _job(arguments, need_queries=bool(arguments.qrels)) as job:
+        if table := run_query(job, arguments.statement, arguments.qrels):
+            write(job.workspace, f"FROM {table}", arguments.output, _format(arguments))
+
+
+def load(arguments: Namespace) -> None:
+    from rrf_sql.analysis.views import write_database
+
+    with _job(arguments, need_queries=bool(arguments.qrels)) as job:
+        write_database(job, arguments.database, arguments.qrels, arguments.replace)

@@ -6,7 +6,7 @@ from argparse import Namespace
 from rrf_sql.builder.text import is_select
 from rrf_sql.cli.flags import by_name, fusion_from
 from rrf_sql.errors import OptionError
-from rrf_sql.output import write_text
+from rrf_sql.output.files import write_text
 
 
 def sql(arguments: Namespace) -> None:

@@ -3,17 +3,19 @@
 from collections.abc import Sequence
 
 from rrf_sql.builder.pipeline import Pipeline
-from rrf_sql.errors import InputError, listed, shown, warn
+from rrf_sql.errors import InputError, shown, warn
+from rrf_sql.inputs.survey import Run
 from rrf_sql.inputs.values import NAMES, Table
 from rrf_sql.local.workspace import Workspace
 
 
-def require_shared_queries(workspace: Workspace, tables: Sequence[Table], query_type: str) -> None:
-    if len(tables) < 2:
+def require_shared_queries(workspace: Workspace, runs: Sequence[Run], query_type: str) -> None:
+    if len(runs) < 2:
         return
+    tables = [run.table for run in runs]
     queries = " UNION ALL ".join(
-        f"SELECT {n} AS input, CAST(query_id AS {query_type}) AS query_id FROM (SELECT DISTINCT query_id FROM {table.name})"
-        for n, table in enumerate(tables)
+        f"SELECT DISTINCT {n} AS input, CAST(query_id AS {query_type}) AS query_id FROM {run.extents}"
+        for n, run in enumerate(runs)
     )
     found = workspace.rows(
         f"""SELECT input, CAST(min(query_id) AS VARCHAR), max(inputs)
@@ -40,15 +42,6 @@ def refuse_padded_twins(workspace: Workspace, tables: Sequence[Table]) -> None:
             )
             if workspace.row(padded) and (twin := workspace.value(f"{padded} AND trim({role}) IN ({others})")):
                 raise InputError(f"{table.label}: the {NAMES[role]} {shown(twin)} differs from another only by blanks")
-
-
-def warn_of_hidden_queries(workspace: Workspace, table: Table) -> None:
-    group = "GROUP BY list_id" if "list_id" in table.types else ""
-    if workspace.row(f"SELECT 1 FROM {table.name} WHERE rank = 1 {group} HAVING count(*) > 1"):
-        warn(
-            f"{table.label} is read as one query, though rank 1 is repeated. If one of "
-            f"{listed(list(table.raw.extras))} tells queries apart, say so with --columns query_id=NAME"
-        )
 
 
 def warn_of_strangers(workspace: Workspace, rows: Pipeline, names: dict[int, str]) -> None:

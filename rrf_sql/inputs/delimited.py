@@ -7,7 +7,7 @@ from itertools import islice
 
 from rrf_sql.builder.text import literal
 from rrf_sql.errors import InputError
-from rrf_sql.inputs.files import MAX_LINE, File
+from rrf_sql.inputs.files import AS_IS, MAX_LINE, File
 from rrf_sql.inputs.kinds import Kind, Raw, squeezed
 from rrf_sql.inputs.plain import read_fields
 
@@ -69,7 +69,7 @@ def read_delimited(file: File, kind: Kind, chosen: Mapping[str, str], header: He
     # An empty cell reads as '' and a missing one as NULL, so the width of each row can be checked.
     source = f"""read_csv({file.sql}, columns = {{{columns}}}, sep = {literal(header.separator)}, skip = {header.line},
         header = false, auto_detect = false, quote = '"', escape = '"', nullstr = chr(1), null_padding = true,
-        parallel = false, max_line_size = {MAX_LINE}, {file.reader_options})"""
+        parallel = false, max_line_size = {MAX_LINE}, {AS_IS})"""
     cells = [f"trim(c{n})" if header.padded else f"c{n}" for n in range(width)]
     named = max(n for n, name in enumerate(header.names) if name)
     raw = Raw(
@@ -84,9 +84,8 @@ def read_delimited(file: File, kind: Kind, chosen: Mapping[str, str], header: He
         layout="beir" if "corpusid" in map(squeezed, header.names) else "delimited",
         is_text=True,
         decimal_comma=header.separator != ",",
-        malformed=f"""CASE WHEN c{named} IS NULL AND trim(concat_ws('', {", ".join(cells)}), ' ' || chr(9)) <> ''
-                             THEN 'fewer fields than the {width} of the header'
-                           WHEN trim(c{width}) <> '' THEN 'more fields than the {width} of the header' END""",
+        malformed=f"(c{named} IS NULL AND trim(concat({', '.join(cells)}), ' ' || chr(9)) <> '') OR trim(c{width}) <> ''",
+        fault=f"CASE WHEN c{named} IS NULL THEN 'fewer' ELSE 'more' END || ' fields than the {width} of the header'",
     )
     return raw if kind.keeps_extras else replace(raw, extras=dict.fromkeys(raw.extras, "NULL"))
 

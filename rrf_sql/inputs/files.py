@@ -2,6 +2,7 @@
 
 import glob
 import gzip
+import mmap
 import re
 import shutil
 import sys
@@ -10,7 +11,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from rrf_sql.builder.text import literal
 from rrf_sql.errors import InputError
@@ -18,6 +19,8 @@ from rrf_sql.local.workspace import Workspace
 
 MAX_LINE = 2_000_000
 HEAD_CHARACTERS = 65_536
+AS_IS = "compression = 'uncompressed', hive_partitioning = false"
+"""Reader options that keep DuckDB from reading anything into a file's name."""
 
 
 @dataclass(frozen=True)
@@ -31,26 +34,17 @@ class File:
         """The path for a DuckDB reader, which would take brackets and stars as a pattern."""
         return literal(glob.escape(str(self.path)))
 
-    @property
-    def reader_options(self) -> str:
-        return f"compression = '{'gzip' if self.is_gzip else 'uncompressed'}', hive_partitioning = false"
-
-    @property
-    def is_gzip(self) -> bool:
-        return self.magic.startswith(b"\x1f\x8b")
-
     def open(self) -> IO[str]:
-        if self.is_gzip:
-            return gzip.open(self.path, "rt", encoding="utf-8-sig", errors="surrogateescape")
         return self.path.open(encoding="utf-8-sig", errors="surrogateescape")
+
+    def holds(self, byte: bytes) -> bool:
+        with self.path.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as content:
+            return content.find(byte) >= 0
 
     def head(self) -> str:
         """The start of the text, in whole lines where it has more than one."""
-        try:
-            with self.open() as stream:
-                text = stream.read(HEAD_CHARACTERS)
-        except (OSError, EOFError, zlib.error) as error:
-            raise InputError(f"{self.label}: cannot be read: {error}") from None
+        with self.open() as stream:
+            text = stream.read(HEAD_CHARACTERS)
         if self.magic == b"PK\x03\x04":
             raise InputError(f"{self.label}: this is a workbook or a zip file; save the sheet as CSV UTF-8")
         self.require_utf8(iter(text.split("\n")))
@@ -69,15 +63,27 @@ class File:
 
 
 def open_file(workspace: Workspace, name: str) -> File:
-    """`-` is standard input. Pipes are copied, as readers go through their input more than once."""
-    label, path = ("standard input", None) if name == "-" else (name, Path(name).expanduser().absolute())
-    try:
-        if path is None or not path.is_file():
-            copy = workspace.folder / workspace.name("input")
-            with path.open("rb") if path else sys.stdin.buffer as stream, copy.open("wb") as target:
-                shutil.copyfileobj(stream, target)
-            path = copy
+    """`-` is standard input. Pipes and gzip go to a scratch file, which DuckDB can read in parallel and twice."""
+
+    def copy(stream: Any) -> Path:
+        scratch = workspace.folder / workspace.name("input")
+        with scratch.open("wb") as target:
+            shutil.copyfileobj(stream, target, 2**20)
+        return scratch
+
+    def magic(path: Path) -> bytes:
         with path.open("rb") as stream:
-            return File(label, path, stream.read(4))
-    except (OSError, ValueError) as error:
-        raise InputError(f"{label}: {getattr(error, 'strerror', error)}") from None
+            return stream.read(4)
+
+    label = "standard input" if name == "-" else name
+    try:
+        path = copy(sys.stdin.buffer) if name == "-" else Path(name).expanduser().absolute()
+        if not path.is_file():
+            with path.open("rb") as pipe:
+                path = copy(pipe)
+        if magic(path).startswith(b"\x1f\x8b"):
+            with gzip.open(path) as packed:
+                path = copy(packed)
+        return File(label, path, magic(path))
+    except (OSError, ValueError, EOFError, zlib.error) as error:
+        raise InputError(f"{label}: {getattr(error, 'strerror', None) or error}") from None

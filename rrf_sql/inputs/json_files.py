@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from rrf_sql.builder.text import identifier, literal
 from rrf_sql.errors import InputError
-from rrf_sql.inputs.files import File
+from rrf_sql.inputs.files import AS_IS, File
 from rrf_sql.inputs.kinds import Kind, Raw
 from rrf_sql.local.workspace import Workspace
 
@@ -23,7 +23,7 @@ def read_json(workspace: Workspace, file: File, kind: Kind, chosen: Mapping[str,
     is_array = head.lstrip().startswith("[")
     if kind.nested and not is_array and not _is_row(head, kind, chosen):
         return _read_nested(workspace, file, kind)
-    options = f"format = '{'array' if is_array else 'unstructured'}', {file.reader_options}"
+    options = f"format = '{'array' if is_array else 'unstructured'}', {AS_IS}"
     objects = f"read_json_objects({file.sql}, {options})"
     names = [
         name
@@ -69,15 +69,10 @@ def _is_row(head: str, kind: Kind, chosen: Mapping[str, str]) -> bool:
 
 
 def _read_nested(workspace: Workspace, file: File, kind: Kind) -> Raw:
-    size = MAX_OBJECT if file.is_gzip else min(MAX_OBJECT, file.path.stat().st_size + 64)
-    if file.is_gzip:
-        with file.open() as stream:
-            size = min(
-                size, sum(len(block.encode(errors="replace")) for block in iter(lambda: stream.read(2**20), "")) * 2
-            )
+    size = min(MAX_OBJECT, file.path.stat().st_size + 64)
     *keys, value = kind.nested
     whole = f"""read_json_objects({file.sql}, format = 'unstructured', maximum_object_size = {size},
-                                  {file.reader_options})"""
+                                  {AS_IS})"""
     entries = "unnest(json_keys(json)) AS {key}, unnest(json_extract{as_text}(json, '$.*')) AS {value}"
     if len(keys) == 1:
         select = f"SELECT {entries.format(key=keys[0], as_text='_string', value=value)} FROM {whole}"

@@ -140,7 +140,11 @@ class Raw:
     decimal_comma: bool = False
     decimal_points: bool = False
     """The last field of the first rows is written with a decimal point."""
-    malformed: str = "NULL"
-    """An SQL expression that says what is wrong with a row's shape."""
+    malformed: str = "FALSE"
+    """The condition that a row has the wrong shape."""
+    fault: str = "NULL"
+    """An SQL expression that says what is wrong with such a row."""
+    bare_ids: bool = False
+    """No id can hold a blank."""
     stored: bool = False
     """The source is a table of the workspace."""

@@ -7,8 +7,8 @@ from rrf_sql.builder.results import OUTPUT_COLUMNS, Documents
 from rrf_sql.builder.text import literal
 from rrf_sql.errors import InputError, listed, shown, warn
 from rrf_sql.inputs.kinds import CHUNKS, DOCUMENTS, WEIGHTS
+from rrf_sql.inputs.lists import Lists
 from rrf_sql.inputs.load import load
-from rrf_sql.inputs.runs import Lists
 from rrf_sql.inputs.values import Table, common_type
 from rrf_sql.local.workspace import Workspace
 
@@ -81,7 +81,9 @@ def weigh_by_query(workspace: Workspace, table: Table, lists: Lists) -> Lists:
     )
     heaviest = workspace.value(f"SELECT greatest(max(weight), 1) FROM {table.name}")
     facts = tuple(replace(facts, lightest=0, heaviest=heaviest) for facts in lists.facts)
-    return replace(lists, rows=replace(lists.rows, source=view, columns=lists.rows.adding("weight")), facts=facts)
+    return replace(
+        lists, rows=replace(lists.rows, source=view, columns=lists.rows.adding("weight")), facts=facts, parts=()
+    )
 
 
 def load_documents(workspace: Workspace, source: Any, fused: str, doc_type: str) -> Documents:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from rrf_sql.builder.text import literal
 from rrf_sql.errors import InputError
-from rrf_sql.inputs.files import MAX_LINE, File
+from rrf_sql.inputs.files import AS_IS, MAX_LINE, File
 from rrf_sql.inputs.kinds import QRELS, RUN, Kind, Raw
 
 UNQUOTED = f"header = false, auto_detect = false, quote = '', escape = '', max_line_size = {MAX_LINE}"
@@ -41,7 +41,7 @@ def read_fields(file: File, layout: Sequence[str], skip: int = 0) -> Raw:
     lines = f"""
         SELECT list_filter(string_split(replace(ltrim(line, chr(65279)), chr(9), ' '), ' '), lambda x: x <> '') AS f
         FROM read_csv({file.sql}, columns = {{line: 'VARCHAR'}}, sep = '', strict_mode = false, {UNQUOTED},
-                      {file.reader_options})
+                      {AS_IS})
         WHERE line IS NOT NULL OFFSET {skip}"""
     width = len(layout)
     wanted = literal(f" where {width} are expected ({' '.join(role or '_' for role in layout)})")
@@ -58,7 +58,9 @@ def read_fields(file: File, layout: Sequence[str], skip: int = 0) -> Raw:
         types={},
         locate=lambda n: file.filled_line(n + skip),
         is_text=True,
-        malformed=f"CASE WHEN len(f) < {width} OR ({extra}) THEN {wrong_width} END",
+        malformed=f"len(f) < {width} OR ({extra})",
+        fault=wrong_width,
+        bare_ids=True,
     )
 
 
@@ -66,14 +68,15 @@ def _read_tidy(file: File, careful: Raw, layout: Sequence[str], separator: str) 
     """Five times faster, for fields with one blank between them. It fails on any line that `careful` might read otherwise."""
     types = {"rank": "INTEGER" if careful.layout == "trec" else "DOUBLE", "score": "DOUBLE", "relevance": "DOUBLE"}
     columns = ", ".join(f"c{n}: '{types.get(role, 'VARCHAR')}'" for n, role in enumerate(layout))
-    other = literal("\t" if separator == " " else " ")
-    untidy = [f"c{n} IS NULL" for n in range(len(layout))]
-    untidy += [f"contains(c{n}, {other})" for n, role in enumerate(layout) if role not in types]
-    untidy += ["starts_with(c0, '#')", "starts_with(c0, chr(65279))"]
+    other = "\t" if separator == " " else " "
+    untidy = [f"c{n} IS NULL" for n, role in enumerate(layout) if role in ("", "score")]
+    if file.holds(other.encode()):
+        untidy += [f"contains(c{n}, '{other}')" for n, role in enumerate(layout) if role not in types]
+    untidy += [f"starts_with(c0, '{mark}')" for mark in "#\ufeff" if file.holds(mark.encode()[:1])]
     return replace(
         careful,
-        source=f"read_csv({file.sql}, columns = {{{columns}}}, sep = '{separator}', {UNQUOTED}, {file.reader_options})",
+        source=f"read_csv({file.sql}, columns = {{{columns}}}, sep = '{separator}', {UNQUOTED}, {AS_IS})",
         columns={role: f"c{n}" for n, role in enumerate(layout) if role},
         types=types,
-        malformed=f"CASE WHEN {' OR '.join(untidy)} THEN 'untidy' END",
+        malformed=" OR ".join(untidy) or "FALSE",
     )

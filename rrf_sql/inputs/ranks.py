@@ -36,7 +36,7 @@ def settle_third_column(workspace: Workspace, table: Table, chosen: Mapping[str,
             "say which with --columns rank or --columns score, or add a header"
         )
     if is_rank:
-        name = workspace.view(f"SELECT query_id, doc_id, score AS rank FROM {table.name}")
+        name = workspace.view(f"SELECT query_id, doc_id, score AS rank, rowid AS rowid FROM {table.name}")
         return replace(table, name=name, types={"query_id": "VARCHAR", "doc_id": "VARCHAR", "rank": "DOUBLE"})
     return replace(table, raw=replace(table.raw, layout="rising" if rises and not falls else "table"))
 
@@ -55,20 +55,26 @@ def refuse_grades(workspace: Workspace, table: Table) -> None:
         )
 
 
-def follow_scores(workspace: Workspace, rows: Pipeline, plan: Plan) -> bool:
-    """Whether one pass proves that a TREC run's ranks already number its scores, so that it needs no sort."""
-    [(starts, queries, low, high)] = workspace.rows(
-        rows.select(
-            """SELECT count(*), count(DISTINCT query_id), min(list_rank), max(list_rank) FROM (
-                 SELECT t.query_id, t.list_rank,
-                   t.query_id = lag(t.query_id) OVER () AND CAST(t.list_rank AS DOUBLE) - 1 = lag(t.list_rank) OVER ()
-                     AND {merit} <= lag({merit}) OVER () AS follows
-                 FROM {source} AS t)
-               WHERE follows IS NOT TRUE""",
-            merit=plan.merit,
+def follow_scores(workspace: Workspace, rows: Pipeline, plan: Plan, extents: str) -> bool:
+    """Whether a TREC run's ranks already number its scores, so that it needs no sort.
+
+    They do if each query is one stretch of rows that starts at the same rank, 0 or 1, and every other row follows the
+    row before it. One streaming pass shows that.
+    """
+    breaks = rows.select(
+        """SELECT place, list_rank FROM (
+             SELECT t.place, t.list_rank,
+               t.list_rank = lag(CAST(t.list_rank AS DOUBLE)) OVER () + 1 AND {merit} <= lag({merit}) OVER () AS follows
+             FROM {source} AS t)
+           WHERE follows IS NOT TRUE""",
+        merit=plan.merit,
+    )
+    return not workspace.row(f"FROM {extents} WHERE high - low + 1 <> size OR first_rank NOT IN (0, 1)") and bool(
+        workspace.value(
+            f"""SELECT count(list_rank) = count(*) AND count(low) = count(*) AND min(list_rank) = max(list_rank)
+                FROM ({breaks}) FULL JOIN {extents} ON place = low"""
         )
     )
-    return bool(starts == queries and low == high and low in (0, 1))
 
 
 def runs_backwards(workspace: Workspace, rows: Pipeline, plan: Plan, list_id: int) -> bool:

@@ -1,6 +1,7 @@
 """Types and checks the values of an input, and names the place of the first bad one."""
 
 import re
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -9,6 +10,7 @@ from rrf_sql.errors import InputError, shown
 from rrf_sql.inputs.kinds import ID_ROLES, Kind, Raw
 from rrf_sql.local.workspace import Workspace
 
+LARGEST = sys.float_info.max
 NAMES = {"query_id": "query id", "list_id": "list id", "doc_id": "document id", "chunk_id": "chunk id"}
 
 
@@ -68,21 +70,28 @@ def _number(raw: Raw, role: str) -> tuple[str, str]:
 
 
 def _rules(raw: Raw) -> Iterator[tuple[str, str, str]]:
-    """(role, condition, what a value must be). A missing value gets a message of its own."""
+    """(role, condition, what a value must be). A missing value gets a message of its own.
+
+    Conditions are plain comparisons, which DuckDB settles from a table's statistics. It sorts NaN above every number.
+    """
     for role in raw.columns:
         if role in ID_ROLES:
             yield role, f"{role} IS NULL", "text or an exact whole number"
         elif role == "score":
             optional = raw.layout != "nested"
-            yield role, "NOT isfinite(score)" + ("" if optional else " OR score IS NULL"), "a finite number"
+            yield (
+                role,
+                f"score < -{LARGEST} OR score > {LARGEST}" + ("" if optional else " OR score IS NULL"),
+                "a finite number",
+            )
         elif role == "relevance":
             yield role, "relevance IS NULL OR NOT abs(relevance) <= 1e6", "a finite number"
         elif role == "weight":
             yield role, "weight IS NULL OR NOT weight BETWEEN 0 AND 1e100", "a finite number >= 0"
         elif raw.layout == "trec":
-            yield role, "rank IS NULL OR NOT isfinite(rank)", "a number"
+            yield role, "rank IS NULL OR rank > 1e15", "a number"
         else:
-            yield role, "rank IS NULL OR NOT (rank = 0 OR rank BETWEEN 1 AND 1e15)", "a number counted from 1 or from 0"
+            yield role, "rank IS NULL OR (rank < 1 AND rank <> 0) OR rank > 1e15", "a number counted from 1 or from 0"
 
 
 def checked(workspace: Workspace, raw: Raw, kind: Kind, explain: bool = True) -> Table:
@@ -95,10 +104,12 @@ def checked(workspace: Workspace, raw: Raw, kind: Kind, explain: bool = True) ->
     filled = " OR ".join(texts if raw.is_text else [f"{value} IS NOT NULL" for value in raw.columns.values()])
     if not explain or raw.layout == "objects":
         filled = "TRUE"
-    rows = f"SELECT {items}{kept}, ({raw.malformed}) IS NOT NULL AS malformed FROM {raw.source} WHERE {filled} OR malformed"
+    # Views have no rowid of their own.
+    kept += ", rowid AS rowid" if raw.stored else ""
+    rows = f"SELECT {items}{kept}, {raw.malformed} AS malformed FROM {raw.source} WHERE {filled} OR malformed"
     name = workspace.view(rows) if raw.stored else workspace.table(rows)
     rules = list(_rules(raw))
-    if not workspace.row(f"FROM {name} WHERE malformed OR " + " OR ".join(f"({bad})" for _, bad, _ in rules)):
+    if not workspace.row(f"FROM {name} WHERE malformed = TRUE OR " + " OR ".join(f"({bad})" for _, bad, _ in rules)):
         return Table(raw.label, name, {role: type_ for role, (_, type_) in typed.items()}, raw)
     if not explain:
         workspace.rows(f"DROP TABLE {name}")
@@ -108,7 +119,8 @@ def checked(workspace: Workspace, raw: Raw, kind: Kind, explain: bool = True) ->
     broken = " ".join(f"WHEN {bad} THEN {n}" for n, (_, bad, _) in enumerate(rules))
     [(n, malformed, rule, values)] = workspace.rows(
         f"""SELECT n, malformed, CASE {broken} END AS rule, originals FROM (
-              SELECT row_number() OVER () AS n, {raw.malformed} AS malformed, {filled} AS filled,
+              SELECT row_number() OVER () AS n, CASE WHEN {raw.malformed} THEN {raw.fault} END AS malformed,
+                {filled} AS filled,
                 [{originals}] AS originals, {items}
               FROM {raw.source})
             WHERE malformed IS NOT NULL OR (filled AND rule IS NOT NULL) ORDER BY n LIMIT 1"""

@@ -6,6 +6,7 @@ from duckdb import DuckDBPyConnection, DuckDBPyRelation
 
 from rrf_sql.fusion import Fusion
 from rrf_sql.local.job import Job
+from rrf_sql.local.small import fuse_small
 from rrf_sql.local.workspace import Workspace
 from rrf_sql.options import Columns
 
@@ -13,6 +14,8 @@ from rrf_sql.options import Columns
 def run(
     fusion: Fusion, runs: Any, con: DuckDBPyConnection | None, columns: Columns | None, memory_limit: str | None
 ) -> DuckDBPyRelation:
+    if not (columns or memory_limit) and (small := fuse_small(fusion, runs, con)) is not None:
+        return small
     with Workspace(con, memory_limit) as workspace:
         return workspace.result(Job.load(workspace, fusion, runs, columns).fused())
 

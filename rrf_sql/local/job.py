@@ -1,25 +1,28 @@
 """A fusion and its loaded inputs, as SELECTs that the workspace can run."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
-from rrf_sql.builder import results, stages
+from rrf_sql.builder import results, shortcuts, stages
 from rrf_sql.builder.dialects import DIALECTS
 from rrf_sql.builder.pipeline import Pipeline
 from rrf_sql.builder.plan import Plan, plan_for
-from rrf_sql.builder.prune import prune
 from rrf_sql.builder.text import literal
 from rrf_sql.errors import InputError, OptionError, shown
 from rrf_sql.fusion import Fusion
 from rrf_sql.inputs import lookups
 from rrf_sql.inputs.agreement import warn_of_strangers
-from rrf_sql.inputs.runs import Lists, load_runs
+from rrf_sql.inputs.lists import Lists
+from rrf_sql.inputs.runs import load_runs
 from rrf_sql.inputs.values import Table
+from rrf_sql.local import batches
+from rrf_sql.local.batches import Batch
 from rrf_sql.local.workspace import Workspace
 from rrf_sql.options import Columns, per_list
 
-SHORTCUT_ROWS = 200_000
-"""Below this size the plain plan is the faster one."""
+PRUNE_FROM_ROWS = 100_000
+LIST_SORT_UP_TO_ROWS = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -51,37 +54,81 @@ class Job:
             plan = replace(plan, chunk_map=chunk_map)
         elif fusion.chunk_separator:
             lookups.require_separator(workspace, fusion.chunk_separator, lists)
-            document = DIALECTS["duckdb"].before_last.format(
-                "CAST(t.doc_id AS VARCHAR)", literal(fusion.chunk_separator)
-            )
-            plan, doc_type = replace(plan, document=document), "VARCHAR"
+            cut = DIALECTS["duckdb"].before_last.format("CAST(t.doc_id AS VARCHAR)", literal(fusion.chunk_separator))
+            plan, doc_type = replace(plan, document=cut), "VARCHAR"
         return cls(workspace, fusion, lists, plan, doc_type)
 
-    def warn_of_strangers(self) -> None:
+    @property
+    def by_document(self) -> bool:
+        return bool(self.plan.chunk_map or self.plan.document)
+
+    @property
+    def weights_vary(self) -> bool:
+        return any(facts.lightest < facts.heaviest for facts in self.lists.facts)
+
+    @cached_property
+    def weights(self) -> list[float]:
+        """Each list's largest weight."""
+        given = per_list("weights", self.fusion.weights, self.lists.names)
+        return [given.get(facts.name, facts.heaviest) if facts.size else 0 for facts in self.lists.facts]
+
+    @cached_property
+    def head(self) -> int | None:
+        """How many ranks `shortcuts.prune` should look at first, where it applies and is likely to pay."""
+        top, k, lists = self.fusion.top, self.fusion.k, self.lists
+        if self.plan.method != "rrf" or not top or self.by_document or self.weights_vary or self.plan.keep:
+            return None
+        if lists.size < PRUNE_FROM_ROWS or not any(self.weights) or any(facts.last_start > 1 for facts in lists.facts):
+            return None
+        # With full lists, this depth makes every bar hold.
+        enough = int(sum(self.weights) / max(self.weights) * (k + top) - k) + 1
+        head = min(enough, lists.size // lists.rankings // 4)
+        return head if head >= min(enough, 4 * top) else None
+
+    def split(self) -> list[Batch]:
+        """The batches for a fusion. Also the moment to say that a list shares nothing with the others."""
         if self.lists.rows.keys:
             names = {n: facts.name for n, facts in enumerate(self.lists.facts) if facts.size}
             warn_of_strangers(self.workspace, stages.prepare(self.lists.rows, self.plan), names)
+        return batches.split(self.workspace, self.lists, scale=8 if self.head else 1)
 
-    def ranked(self, rows: Pipeline) -> Pipeline:
-        """The stages from `rows` to a ranking that is right down to the top."""
-        facts, plan = self.lists.facts, self.plan
-        varying = any(one.lightest < one.heaviest for one in facts)
-        is_large = sum(one.size for one in facts) >= SHORTCUT_ROWS
-        if is_large and self.fusion.top and plan.method == "rrf" and not (plan.chunk_map or plan.document or varying):
-            weights = per_list("weights", self.fusion.weights, self.lists.names)
-            total = sum(weights.get(one.name, one.heaviest) for one in facts)
-            rows = prune(rows, plan, self.fusion.top, total)
-        return stages.fused(stages.counted(rows, plan, whole_row=varying), plan)
+    def sorts_in_lists(self, parts: list[Batch]) -> bool:
+        """Then each query's rows come out together and in order."""
+        return all(batch.size <= LIST_SORT_UP_TO_ROWS for batch in parts)
 
-    def fused(self) -> str:
-        self.warn_of_strangers()
-        ranked, documents = self.ranked(self.lists.rows), None
+    def row_plan(self, rows: Pipeline) -> Plan:
+        """The plan for work that needs each vote's whole row. Proving that nothing repeats is cheaper than choosing."""
+        if self.by_document:
+            return self.plan
+        unique = rows.select("SELECT count(*) = count(DISTINCT hash({keys}t.list_id, t.doc_id)) FROM {source} AS t")
+        return replace(self.plan, unique=self.workspace.value(unique))
+
+    def ranked(self, batch: Batch) -> Pipeline:
+        """The stages from a batch to a ranking that is right down to the top."""
+        rows = batch.rows
+        plan = self.row_plan(rows) if self.plan.uses_scores or self.weights_vary else self.plan
+        if self.head and self.fusion.top:
+            rows = shortcuts.prune(rows, plan, self.fusion.top, self.head, sum(self.weights))
+        sums = stages.add_up(stages.weigh(stages.counted(rows, plan, whole_row=self.weights_vary), plan), plan)
+        return self.order(sums, batch, self.fusion.top)
+
+    def order(self, sums: Pipeline, batch: Batch, top: int | None) -> Pipeline:
+        return shortcuts.order_in_lists(sums, top) if self.sorts_in_lists([batch]) else stages.order(sums, self.plan)
+
+    def top(self, batch: Batch) -> str:
+        return self.ranked(batch).select("FROM {source} WHERE fused_rank <= {top}", top=self.plan.top or "fused_rank")
+
+    def with_top(self, top: int) -> "Job":
+        return replace(self, fusion=self.fusion.but(top=top), plan=replace(self.plan, top=str(top)))
+
+    def fused(self, parts: list[Batch] | None = None) -> str:
+        parts = parts or self.split()
+        source = batches.gather(self.workspace, parts, self.top, "Fusing")
+        documents = None
         if self.fusion.documents is not None:
-            top = f"WHERE fused_rank <= {self.plan.top}" if self.plan.top else ""
-            table = self.workspace.table(ranked.select("FROM {source} {top}", top=top))
-            ranked = replace(ranked, source=table, stages=())
-            documents = lookups.load_documents(self.workspace, self.fusion.documents, table, self.doc_type)
-        return results.ranking(ranked, self.plan, documents)
+            source = self.workspace.table(f"FROM {source}")
+            documents = lookups.load_documents(self.workspace, self.fusion.documents, source, self.doc_type)
+        return results.ranking(replace(self.ranked(parts[0]), source=source, stages=()), self.plan, documents)
 
     def explained(self, query: object = None, doc: object = None) -> str:
         rows, doc_id = self.lists.rows, None
@@ -95,4 +142,12 @@ class Job:
             doc_id = f"TRY_CAST({literal(str(doc))} AS {self.doc_type})"
             if self.workspace.value(f"SELECT CAST({doc_id} AS VARCHAR)") != str(doc):
                 raise InputError(f"{shown(doc)} cannot be a document: their ids are of type {self.doc_type}")
-        return results.explanation(rows, self.plan, self.lists.roster(), doc_id)
+        parts = batches.split(self.workspace, self.lists) if query is None else [Batch(rows, 0)]
+
+        def select(batch: Batch) -> str:
+            return results.explanation(
+                batch.rows, self.row_plan(batch.rows), self.lists.roster(), doc_id, ordered=False
+            )
+
+        source = batches.gather(self.workspace, parts, select, "Explaining")
+        return f"FROM {source} ORDER BY {'query_id, ' if rows.keys else ''}rank, doc_id DESC, list_id"

@@ -6,17 +6,22 @@ leave anything in their database.
 
 import itertools
 import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import TracebackType
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import duckdb
 from duckdb import DuckDBPyConnection, DuckDBPyRelation
 
 from rrf_sql.builder.text import identifier, literal
 from rrf_sql.errors import FusionError, OptionError, shown
+from rrf_sql.progress import counted
 
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
 _thread = threading.local()
 
 
@@ -54,8 +59,8 @@ class Workspace:
         self.folder = Path(self._folder.name)
         self._numbers = itertools.count(1)
         settings = {"temp_directory": str(self.folder / "spill"), "autoinstall_known_extensions": "false"}
-        self.db = duckdb.connect(config={**settings})
-        self.db.execute("SET enable_progress_bar = false")
+        self._database = duckdb.connect(config={**settings})
+        self._cursors = threading.local()
         if memory_limit is not None:
             try:
                 self.db.execute(f"SET memory_limit = {literal(str(memory_limit))}")
@@ -76,13 +81,31 @@ class Workspace:
             raise FusionError(first_line(error)) from error
 
     def close(self) -> None:
-        self.db.close()
+        self._database.close()
         self._folder.cleanup()
 
-    def show_progress(self, on: bool) -> None:
-        """DuckDB draws its bar once a statement has run for a second."""
-        if on:
-            self.db.execute("SET enable_progress_bar = true; SET progress_bar_time = 1000")
+    @property
+    def db(self) -> DuckDBPyConnection:
+        """This thread's connection."""
+        if not hasattr(self._cursors, "own"):
+            self._cursors.own = self._database.cursor().execute("SET enable_progress_bar = false")
+        cursor: DuckDBPyConnection = self._cursors.own
+        return cursor
+
+    def each(
+        self, work: Callable[[Item], Outcome], items: Sequence[Item], activity: str, share: bool = False
+    ) -> list[Outcome]:
+        """Do the work for several items at once. Small statements run fastest with one thread each; large ones `share`."""
+        if len(items) < 2:
+            return [work(item) for item in items]
+        threads = self.value("SELECT current_setting('threads')")
+        self.rows(f"SET threads = {threads if share else max(1, threads // len(items))}")
+        pool = ThreadPoolExecutor(threads)
+        try:
+            return list(counted(pool.map(work, items), len(items), activity))
+        finally:
+            pool.shutdown(cancel_futures=True)
+            self.rows(f"SET threads = {threads}")
 
     def name(self, kind: str = "t") -> str:
         return f"{kind}{next(self._numbers)}"

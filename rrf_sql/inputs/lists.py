@@ -1,0 +1,82 @@
+"""Loaded runs, as the stages read them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from rrf_sql.builder.pipeline import Pipeline
+from rrf_sql.builder.text import text_list
+
+
+@dataclass(frozen=True)
+class ListFacts:
+    name: str
+    stored_id: Any = None
+    """The text of its `list_id` in its input."""
+    size: int = 0
+    queries: int = 0
+    scores: int = 0
+    """How many rows have a score."""
+    first_rank: float | None = None
+    last_start: float = 1
+    """The worst rank with which one of its queries starts."""
+    whole_ranks: bool = True
+    lightest: float = 1
+    heaviest: float = 1
+    by_score: bool = False
+    """Its order comes from its scores."""
+
+
+@dataclass(frozen=True)
+class Part:
+    """One input, for reading by ranges of rows."""
+
+    rows: str
+    """The canonical columns, and `place`: the number of the row."""
+    extents: str
+    """For each `list_id` and `query_id`: the `low` and `high` of `place`, and `size`."""
+
+    @classmethod
+    def of_table(cls, table: str, list_id: str = "list_id") -> "Part":
+        extents = f"{list_id} AS list_id, query_id, min(rowid) AS low, max(rowid) AS high, count(*) AS size"
+        return cls(f"(SELECT *, rowid AS place FROM {table})", f"(SELECT {extents} FROM {table} GROUP BY 1, 2)")
+
+
+@dataclass(frozen=True)
+class Lists:
+    rows: Pipeline
+    """A view of [query_id], list_id, doc_id, list_rank, list_score and [weight]. `list_id` indexes `facts`."""
+    facts: tuple[ListFacts, ...]
+    query_type: str
+    doc_type: str
+    bare_ids: bool
+    """No id holds a blank."""
+    parts: tuple[Part, ...] = ()
+
+    @property
+    def names(self) -> list[str]:
+        return [facts.name for facts in self.facts]
+
+    @property
+    def size(self) -> int:
+        return sum(facts.size for facts in self.facts)
+
+    @property
+    def rankings(self) -> int:
+        """The number of pairs of a list and a query."""
+        return sum(facts.queries for facts in self.facts)
+
+    def label(self, name: str) -> str:
+        return str(self.names.index(name))
+
+    def name_of(self, list_id: str) -> str:
+        """SQL for the name of the list with this id."""
+        return f"{text_list(self.names)}[{list_id} + 1]"
+
+    def queries(self) -> str:
+        """A SELECT of each query's id."""
+        sources = [part.extents for part in self.parts] or [self.rows.source]
+        return f"SELECT DISTINCT query_id FROM ({' UNION ALL '.join(f'SELECT query_id FROM {one}' for one in sources)})"
+
+    def roster(self) -> str:
+        """A SELECT of each list's id and name, for empty lists too."""
+        return f"SELECT list_id, {self.name_of('list_id')} AS name FROM range({len(self.facts)}) AS r(list_id)"

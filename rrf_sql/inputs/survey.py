@@ -1,0 +1,68 @@
+"""Loads one input of runs, and finds out which lists and queries it holds."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from rrf_sql.errors import listed, shown, warn
+from rrf_sql.inputs import ranks
+from rrf_sql.inputs.kinds import RUN
+from rrf_sql.inputs.lists import ListFacts
+from rrf_sql.inputs.load import load
+from rrf_sql.inputs.names import Named
+from rrf_sql.inputs.values import Table
+from rrf_sql.local.workspace import Workspace
+from rrf_sql.options import MAX_LISTS
+
+
+@dataclass(frozen=True)
+class Run:
+    table: Table
+    lists: list[ListFacts]
+    extents: str
+    """A table with a row for each list and query."""
+
+    @property
+    def is_empty(self) -> bool:
+        return not any(facts.size for facts in self.lists)
+
+
+def survey(workspace: Workspace, item: Named, chosen: Mapping[str, str]) -> Run:
+    table = load(workspace, item.source, RUN, f"list {shown(item.name)}", chosen)
+    if table.raw.layout == "three":
+        table = ranks.settle_third_column(workspace, table, chosen)
+    has = table.types
+    could_be_qrels = has.keys() == {"query_id", "doc_id", "score"} and not table.raw.stored
+    if could_be_qrels and "score" not in chosen and table.raw.layout != "rising":
+        ranks.refuse_grades(workspace, table)
+    if "query_id" not in has and "rank" in has and table.raw.extras:
+        _warn_of_hidden_queries(workspace, table)
+
+    def over(aggregate: str, role: str, otherwise: str) -> str:
+        return f"{aggregate}({role})" if role in has else otherwise
+
+    whole = "bool_and(rank = floor(rank))" if has.get("rank") == "DOUBLE" else "TRUE"
+    extents = workspace.table(
+        f"""SELECT {over("", "list_id", "NULL")} AS list_id, {over("", "query_id", "NULL")} AS query_id,
+              min(rowid) AS low, max(rowid) AS high, count(*) AS size, {over("count", "score", "0")} AS scores,
+              {over("min", "rank", "1")} AS first_rank, {whole} AS whole_ranks,
+              {over("min", "weight", "1")} AS lightest, {over("max", "weight", "1")} AS heaviest
+            FROM {table.name} GROUP BY ALL HAVING size > 0"""
+    )
+    found = workspace.rows(
+        f"""SELECT CAST(list_id AS VARCHAR), sum(size), count(*), sum(scores), min(first_rank),
+              max(first_rank) + CAST(min(first_rank) = 0 AS INTEGER), bool_and(whole_ranks), min(lightest), max(heaviest)
+            FROM {extents} GROUP BY list_id ORDER BY list_id LIMIT {MAX_LISTS + 1}"""
+    )
+    by_score = table.raw.layout == "trec" or "rank" not in has
+    own_names = "list_id" in has and not (item.explicit and len(found) <= 1)
+    lists = [ListFacts(row[0] if own_names else item.name, *(*row, by_score)) for row in found]
+    return Run(table, lists or ([] if own_names else [ListFacts(item.name)]), extents)
+
+
+def _warn_of_hidden_queries(workspace: Workspace, table: Table) -> None:
+    group = "GROUP BY list_id" if "list_id" in table.types else ""
+    if workspace.row(f"SELECT 1 FROM {table.name} WHERE rank = 1 {group} HAVING count(*) > 1"):
+        warn(
+            f"{table.label} is read as one query, though rank 1 is repeated. If one of "
+            f"{listed(list(table.raw.extras))} tells queries apart, say so with --columns query_id=NAME"
+        )

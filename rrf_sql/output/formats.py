@@ -1,0 +1,115 @@
+"""The output formats."""
+
+import io
+import shutil
+import sys
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rrf_sql.builder.text import identifier, literal
+from rrf_sql.errors import OutputError, shown
+from rrf_sql.output.files import replacing
+
+if TYPE_CHECKING:
+    from rrf_sql.local.workspace import Workspace
+
+COPY_OPTIONS = {
+    "trec": "FORMAT csv, HEADER false, SEP ' ', QUOTE '', ESCAPE ''",
+    "csv": "FORMAT csv, HEADER true",
+    "tsv": "FORMAT csv, HEADER true, SEP '\t'",
+    "json": "FORMAT json, ARRAY true",
+    "jsonl": "FORMAT json",
+    "parquet": "FORMAT parquet",
+}
+FORMATS = ("table", *COPY_OPTIONS, "xlsx")
+EXTENSIONS = {**{name: name for name in FORMATS}, "run": "trec", "ndjson": "jsonl", "pq": "parquet"}
+TERMINAL_ROWS = 200
+SHEET_ROWS, CELL_CHARACTERS = 1_048_575, 32_767
+
+
+def format_of(path: str | None) -> str | None:
+    """The format that a file's extension names, if any."""
+    return EXTENSIONS.get(Path((path or "").lower().removesuffix(".gz")).suffix[1:])
+
+
+def write(workspace: "Workspace", select: str, path: str | None, format_: str, decimals: int | None = None) -> None:
+    if format_ in ("parquet", "xlsx") and path is None and sys.stdout.isatty():
+        raise OutputError(f"{format_} is not text: give a file with -o")
+    with replacing(path) as scratch:
+        if format_ == "table":
+            scratch.write_text(as_table(workspace, select, path, decimals), encoding="utf-8")
+        elif format_ == "xlsx":
+            _write_workbook(workspace, select, scratch)
+        else:
+            select = trec_fields(select, workspace.db.sql(select).columns) if format_ == "trec" else select
+            copy(workspace, select, scratch, format_)
+
+
+def copy(workspace: "Workspace", select: str, file: Path, format_: str) -> None:
+    import duckdb
+
+    try:
+        workspace.rows(f"COPY ({select}) TO {literal(str(file))} ({COPY_OPTIONS[format_]}, USE_TMP_FILE false)")
+    except duckdb.IOException as error:
+        raise OSError(str(error).rpartition(": ")[2]) from None
+    except duckdb.InvalidInputException as error:
+        if "not TREC: " not in str(error):
+            raise
+        bad = shown(str(error).partition("not TREC: ")[2])
+        raise OutputError(f"a TREC file cannot hold the id {bad}; choose another --format, such as csv") from None
+
+
+def trec_fields(select: str, columns: Sequence[str], tag: str = "rrf", check_ids: bool = True) -> str:
+    needed = ["query_id", "doc_id", "rank", "score"]
+    if missing := [name for name in needed if name not in columns]:
+        raise OutputError(f"a TREC file needs a {missing[0]}, and this result has none; choose another --format")
+    if extra := [name for name in columns if name not in (*needed, "chunk_id")]:
+        raise OutputError(f"a TREC file has no place for the column {shown(extra[0])}; choose another --format")
+
+    def field(name: str, unwritable: str) -> str:
+        text = f"CAST({name} AS VARCHAR)"
+        checked = f"CASE WHEN regexp_matches({text}, '{unwritable}') THEN error('not TREC: ' || {text}) ELSE {text} END"
+        return checked if check_ids else name
+
+    blank = r"^$|[\s\x0b\x00]"
+    ids = field("query_id", f"{blank}|^#"), field("doc_id", blank)
+    return f"""SELECT {ids[0]}, 'Q0', {ids[1]}, "rank", score, {literal(tag)} FROM ({select})"""
+
+
+def as_table(workspace: "Workspace", select: str, path: str | None, decimals: int | None = None) -> str:
+    """A table to read. A terminal gets the first and last rows of a long one."""
+    relation, is_terminal = workspace.db.sql(select), path in (None, "-") and sys.stdout.isatty()
+    if decimals:
+        columns = zip(map(identifier, relation.columns), relation.types, strict=True)
+        relation = relation.select(
+            ", ".join(f"round({c}, {decimals}) AS {c}" if t == "DOUBLE" else c for c, t in columns)
+        )
+    relation = relation.materialize()
+    width = max(shutil.get_terminal_size().columns, 160) if is_terminal else 100_000
+    with redirect_stdout(io.StringIO()) as text:
+        relation.show(max_rows=TERMINAL_ROWS if is_terminal else len(relation) + 1, max_width=width, null_value="")
+    return text.getvalue().rstrip("\n") + "\n"
+
+
+def _write_workbook(workspace: "Workspace", select: str, path: Path) -> None:
+    """Text goes into text cells, so no id runs as a formula or loses its leading zeros."""
+    try:
+        import xlsxwriter
+    except ImportError:
+        raise OutputError("xlsx needs the package xlsxwriter, which the extra [xlsx] installs") from None
+    relation = workspace.db.sql(select).limit(SHEET_ROWS + 1)
+    rows = relation.fetchall()
+    if len(rows) > SHEET_ROWS:
+        raise OutputError(f"a sheet holds {SHEET_ROWS:,} rows; set --top or choose another --format")
+    buffer = io.BytesIO()
+    with xlsxwriter.Workbook(buffer, {"in_memory": True}) as book:
+        sheet = book.add_worksheet()
+        for y, row in enumerate([relation.columns, *rows]):
+            for x, (name, value) in enumerate(zip(relation.columns, row, strict=True)):
+                if type(value) in (int, float) and abs(value) < 1e15 and not name.endswith("_id"):
+                    sheet.write_number(y, x, value)
+                elif value is not None and sheet.write_string(y, x, str(value)):
+                    raise OutputError(f"a cell holds {CELL_CHARACTERS:,} characters, and a value of {name} has more")
+    path.write_bytes(buffer.getvalue())

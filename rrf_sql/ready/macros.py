@@ -1,0 +1,59 @@
+"""DuckDB table macros."""
+
+from dataclasses import replace
+from functools import cache
+
+from rrf_sql.builder import results, stages
+from rrf_sql.builder.pipeline import Pipeline
+from rrf_sql.builder.plan import Plan
+from rrf_sql.builder.render import render
+from rrf_sql.builder.text import verbatim
+
+# A column of the table hides the default of the same name.
+INPUT = """SELECT t.query_id, CAST(t.list_id AS TEXT) AS list_id, t.doc_id, CAST(t.rank AS DOUBLE) AS list_rank,
+    CAST(CASE
+      WHEN NOT coalesce(k BETWEEN 0 AND 1e100, false) THEN error('rrf: k must be a finite number >= 0')
+      WHEN top < 1 OR depth < 1 THEN error('rrf: top and depth must be 1 or more')
+      WHEN weights IS NULL THEN coalesce(t.weight, CASE WHEN NOT has_weight THEN 1 END)
+      WHEN has_weight THEN error('rrf: weights come from a weight column or from weights, not from both')
+      WHEN map_contains(weights, CAST(t.list_id AS TEXT)) THEN weights[CAST(t.list_id AS TEXT)]
+      ELSE 1
+    END AS DOUBLE) AS weight
+  FROM (SELECT * FROM query_table(runs), (SELECT 0 AS query_id, NULL AS weight)) AS t,
+    (SELECT count(*) > 0 AS has_weight FROM (DESCRIBE FROM query_table(runs)) WHERE lower(column_name) = 'weight')"""
+
+# The cast keeps query_id only if the table has one.
+OUTPUT = """SELECT * EXCLUDE (rrf_pad) FROM (
+  SELECT unnest(cast_to_type({{query_id: t.query_id, rrf_pad: 0}}, (
+    SELECT struct_pack(*COLUMNS('(?i)^(query_id|rrf_pad)$')) FROM query_table(runs), (SELECT 0 AS rrf_pad) LIMIT 0
+  ))), t.* EXCLUDE (query_id)
+  FROM (
+{select}
+  ) AS t
+)"""
+
+
+def _macro(name: str, parameters: str, plan: Plan, explain: bool = False) -> str:
+    rows = Pipeline(("query_id",), ("list_id", "doc_id", "list_rank", "weight"), "")
+    rows = rows.then("input", "SELECT {own}", own=verbatim(INPUT.removeprefix("SELECT ")))
+    select = (
+        results.explanation(rows, plan)
+        if explain
+        else results.ranking(stages.fused(stages.counted(rows, plan), plan), plan)
+    )
+    return (
+        f"CREATE OR REPLACE MACRO {name}({parameters}, k := 60, weights := NULL::MAP(TEXT, DOUBLE), depth := NULL, top := NULL)"
+        f" AS TABLE\n{OUTPUT.format(select=render(select, 'duckdb'))}"
+    )
+
+
+@cache
+def macros() -> dict[str, str]:
+    """Each macro's CREATE statement, by its name."""
+    plan = Plan(k="k", depth="coalesce(depth, t.list_rank)", top="coalesce(top, fused_rank)")
+    chunk_map = f"SELECT c.chunk_id, c.doc_id FROM {verbatim('query_table(chunks)')} AS c"
+    return {
+        "rrf": _macro("rrf", "runs", plan),
+        "rrf_by_document": _macro("rrf_by_document", "runs, chunks", replace(plan, chunk_map=chunk_map)),
+        "rrf_explain": _macro("rrf_explain", "runs", plan, explain=True),
+    }
