@@ -52,7 +52,7 @@ DIALECTS = {
     "postgres": Dialect(
         fail="CAST({2} AS INT)",
         # COALESCE turns a domain into its base type.
-        bytewise="CASE WHEN PG_TYPEOF(COALESCE({0}, NULL)) <> ALL ('{{int2,int4,int8,numeric,float4,float8}}') "
+        bytewise="CASE WHEN PG_TYPEOF(COALESCE({0}, NULL)) <> ALL ('{{int2,int4,int8,numeric,float4,float8}}'::regtype[]) "
         'THEN CAST({0} AS TEXT) COLLATE "C" END',
         before_last=BY_REVERSING.format(find="STRPOS"),
     ),

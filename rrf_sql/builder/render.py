@@ -9,7 +9,7 @@ import sqlglot
 from sqlglot import exp
 
 from rrf_sql.builder.dialects import DIALECTS
-from rrf_sql.builder.text import identifier
+from rrf_sql.builder.text import writable
 from rrf_sql.errors import OptionError, shown
 
 # Reserved on some engine, and unknown to the tokenizers that `_reserved` asks.
@@ -30,6 +30,8 @@ def _reserved(dialect: str) -> frozenset[str]:
 
 def _quote_if_needed(node: exp.Identifier, dialect: str) -> None:
     name = node.name
+    if not name:
+        raise OptionError("a table or column name is empty")
     if DIALECTS[dialect].substitutes and "${" in name:
         raise OptionError(f"{dialect} cannot name a table or column {shown(name)}")
     if dialect == "postgres" and len(name.encode()) > 63:
@@ -110,7 +112,10 @@ def _is_own_name(item: exp.Alias) -> bool:
 
 def render_name(dialect: str, *parts: str) -> str:
     """A table, column or function name, quoted only where it must be."""
-    return ".".join(render(f"SELECT {identifier(part)}", dialect).removeprefix("SELECT").lstrip() for part in parts)
+    names = [exp.Identifier(this=writable(part), quoted=True) for part in parts]
+    for name in names:
+        _quote_if_needed(name, dialect)
+    return ".".join(name.sql(dialect) for name in names)
 
 
 def render(sql: str, dialect: str) -> str:

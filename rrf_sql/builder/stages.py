@@ -26,7 +26,7 @@ def rank(rows: Pipeline, plan: Plan, ties: str | None = None) -> Pipeline:
     )
     listed = "t.list_score IS NOT NULL"
     if plan.unranked:
-        place = f"CASE WHEN {plan.unranked} THEN {place} ELSE t.list_rank END"
+        place = f"CASE WHEN {plan.unranked} THEN CAST({place} AS DOUBLE) ELSE t.list_rank END"
         listed += f" OR NOT ({plan.unranked})"
     return rows.then(
         "numbered",

@@ -6,14 +6,14 @@ from collections.abc import Iterable
 from rrf_sql.errors import OptionError, shown
 
 
-def _writable(text: str) -> str:
+def writable(text: str) -> str:
     if re.search("[\0\ud800-\udfff]", text):
         raise OptionError(f"{shown(text)} holds a character that SQL cannot carry")
     return text
 
 
 def literal(text: str) -> str:
-    return "'" + _writable(text).replace("'", "''") + "'"
+    return "'" + writable(text).replace("'", "''") + "'"
 
 
 def text_list(texts: Iterable[str]) -> str:
@@ -23,7 +23,7 @@ def text_list(texts: Iterable[str]) -> str:
 def identifier(name: str) -> str:
     if not name:
         raise OptionError("a table or column name is empty")
-    return '"' + _writable(name).replace('"', '""') + '"'
+    return '"' + writable(name).replace('"', '""') + '"'
 
 
 def number(value: float) -> str:

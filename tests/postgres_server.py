@@ -1,0 +1,63 @@
+"""A throwaway PostgreSQL with pgvector and an en_US collation."""
+
+import asyncio
+import os
+import shutil
+import subprocess
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+# PostgreSQL refuses to run as root.
+AS_USER = {"user": "nobody", "extra_groups": []} if os.geteuid() == 0 else {}
+
+
+def _is_usable(folder):
+    if not (folder / "initdb").exists() or not (folder / "pg_config").exists():
+        return False
+    answer = subprocess.check_output([folder / "pg_config", "--sharedir", "--version", "--configure"], text=True)
+    share, version, options = answer.splitlines()[:3]
+    is_recent = int(version.split()[1].partition(".")[0]) >= 15
+    has_icu = "--with-icu" in options or (int(version.split()[1].partition(".")[0]) > 15 and "--without-icu" not in options)
+    return is_recent and has_icu and any(Path(share, "extension").glob("vector--*0.8.0*.sql"))
+
+
+def binaries():
+    """The folder of an installed server that has pgvector 0.8, else of conda-forge's, which is fetched once."""
+    own = Path(tempfile.gettempdir(), f"rrf-sql-postgres-{os.geteuid()}")
+    own.mkdir(mode=0o755, exist_ok=True)
+    if own.stat().st_uid != os.geteuid():
+        raise RuntimeError(f"{own} belongs to another user")
+    on_path = [Path(found).resolve().parent] if (found := shutil.which("initdb")) else []
+    for folder in [*on_path, *Path("/usr/lib/postgresql").glob("*/bin"), own / "bin"]:
+        if _is_usable(folder):
+            return folder
+
+    import rattler
+
+    async def install():
+        system = rattler.VirtualPackage.detect()
+        packages = await rattler.solve(["conda-forge"], ["postgresql", "pgvector>=0.8"], virtual_packages=system)
+        await rattler.install(packages, own, show_progress=False)
+
+    asyncio.run(install())
+    return own / "bin"
+
+
+@contextmanager
+def running():
+    """Connection parameters for a new server, which listens only on a socket in its own folder."""
+    folder = binaries()
+    with tempfile.TemporaryDirectory(prefix="rrf-pg-") as home:
+        if AS_USER:
+            shutil.chown(home, AS_USER["user"])
+
+        def run(program, *arguments):
+            subprocess.run([folder / program, "-D", "data", *arguments], cwd=home, check=True, stdout=subprocess.DEVNULL, **AS_USER)
+
+        run("initdb", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--locale=C", "--locale-provider=icu", "--icu-locale=en-US", "--no-sync")
+        run("pg_ctl", "-w", "-l", "log", "-o", f"-k {home} -c listen_addresses= -c fsync=off", "start")
+        try:
+            yield {"host": home, "user": "postgres", "dbname": "postgres"}
+        finally:
+            run("pg_ctl", "-m", "immediate", "stop")

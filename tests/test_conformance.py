@@ -1,0 +1,286 @@
+"""One suite for the SQL that every engine executes."""
+
+import math
+import random
+import uuid
+
+import pytest
+
+from rrf_sql import Fusion, OptionError
+from tests import reference
+
+LONG = "query_id list_id doc_id rank weight score"
+FOUR = "list_id,doc_id,rank,weight"
+
+
+def plain(rows):
+    return [tuple(str(value) if isinstance(value, uuid.UUID) else value for value in row) for row in rows]
+
+
+def fused(engine, rows, columns=None, types=None, **options):
+    default = "query_id,list_id,doc_id,rank,score" + ("" if options.get("weights") else ",weight")
+    table = engine.table(LONG, rows, **({"rank": "int", "weight": "float", "score": "float"} | (types or {})))
+    return plain(engine.rows(Fusion().sql(table, engine.dialect, columns=columns or default, **options)))
+
+
+def one_query(engine, lists, types=None, **options):
+    rows = [(name, doc, rank, 1) for name, docs in lists.items() for rank, doc in enumerate(docs, 1)]
+    table = engine.table("list_id doc_id rank weight", rows, **({"rank": "int", "weight": "int"} | (types or {})))
+    return engine.rows(Fusion(**options).sql(table, engine.dialect, columns=FOUR))
+
+
+@pytest.mark.parametrize("lists", range(1, 10))
+def test_rrf_has_the_reference_bits(engine, lists):
+    for seed in range(1 if engine.dialect in ("spark", "bigquery") else 9):
+        rng = random.Random(100 * lists + seed)
+        rows = reference.random_rows(rng, ["text", "int", "uuid"][(lists + seed) % 3], lists)
+        options = reference.random_options(rng, rows)
+        assert fused(engine, rows, **options) == plain(reference.fuse(rows, **options))
+
+
+METHODS = [{"method": name} for name in ("isr", "rbc", "borda", "mnz", "max")]
+METHODS += [{"method": "sum", "norm": norm} for norm in ("none", "minmax", "max", "zscore", "dbsf")]
+
+
+@pytest.mark.parametrize("options", METHODS, ids=lambda options: "-".join(options.values()))
+def test_other_methods_agree_to_twelve_digits(engine, options):
+    rows = reference.random_rows(random.Random(7), lists=4)
+    rows = [(*row[:5], -row[5] if row[1] == "L1" else row[5]) for row in rows]
+    options = options | {"depth": 9, "lower_is_better": ["L1"]}
+    got = fused(engine, rows, **options)
+    expected = {row[:2]: row[3] for row in reference.fuse(rows, **options)}
+    assert {row[:2]: row[3] for row in got} == pytest.approx(expected, rel=1e-12, abs=1e-12)
+    assert got == sorted(reference.best_first(got, lambda row: row[3], lambda row: row[1]), key=lambda row: row[0].encode())
+
+
+def test_rbc_keeps_its_order_a_thousand_deep(engine):
+    got = one_query(engine, {"A": [f"d{n}" for n in range(1000)]}, method="rbc")
+    assert [row[0] for row in got] == [f"d{n}" for n in range(1000)]
+    assert got[-1][2] == pytest.approx(0.2 * 0.8**999, rel=1e-12, abs=0)
+
+
+@pytest.mark.parametrize("weight", [1e-30, 1e30])
+def test_extreme_weights_keep_their_bits(engine, weight):
+    rows = [("q", name, doc, rank, 1.0, None) for name in "ABC" for rank, doc in enumerate("xyz", 1)]
+    weights = dict.fromkeys("ABC", weight)
+    assert fused(engine, rows, weights=weights) == reference.fuse(rows, weights=weights)
+
+
+@pytest.mark.parametrize("ranked", [True, False])
+def test_thresholds_and_distances(engine, ranked):
+    rows = reference.random_rows(random.Random(3), queries=4)
+    rows = [(q, name, doc, r if ranked else None, w, -s if name == "L1" else s) for q, name, doc, r, w, s in rows]
+    rows += [(*rows[0][:2], "unscored", 99 if ranked else None, rows[0][4], None)]
+    options = {"threshold": {"L0": -4, "L1": 0.5}, "lower_is_better": ["L1"]}
+    columns = "query_id,list_id,doc_id,weight,score" + (",rank" if ranked else "")
+    assert fused(engine, rows, columns, **options) == reference.fuse(rows, **options)
+
+
+@pytest.mark.parametrize("kind", ["text", "uuid"])
+def test_chunk_map(engine, kind):
+    rng = random.Random(5)
+    rows = reference.random_rows(rng, kind)
+    documents = reference.random_ids(rng, "int", 7)
+    chunks = {row[2]: rng.choice(documents) for row in rows}
+    table = engine.table("id page", [*chunks.items()] * 2)
+    got = fused(engine, rows, chunks=table, chunk_columns="chunk_id=id,doc_id=page", depth=4)
+    assert got == plain(reference.fuse(rows, chunks=chunks, depth=4))
+
+
+@pytest.mark.parametrize("separator", ["#", "::", ".*", "é"])
+def test_separator_cuts_at_its_last_occurrence(engine, separator):
+    ids = [text.replace("|", separator) for text in ("日|a|1", "日|a|2", "b|1", "whole", f"c{separator[0]}|3")]
+    rows = [("q", "A", id_, rank, 1.0, None) for rank, id_ in enumerate(ids, 1)]
+    chunks = {id_: id_.rpartition(separator)[0] or id_ for id_ in ids}
+    assert fused(engine, rows, chunk_separator=separator) == reference.fuse(rows, chunks=chunks)
+
+
+def test_integer_columns_do_not_divide_to_zero(engine):
+    assert one_query(engine, {"A": "ab", "B": "b"}) == [("b", 1, 1 / 61 + 1 / 62), ("a", 2, 1 / 61)]
+
+
+def test_a_tie_at_the_top_goes_to_the_larger_id(engine):
+    assert one_query(engine, {"A": "mn", "B": "nm"}, top=1) == [("n", 1, 1 / 61 + 1 / 62)]
+
+
+def test_ties_are_bytewise_whatever_the_collation(engine):
+    got = one_query(engine, {"X": "B", "Y": "a", "Z": "é"}, types={"doc_id": "collated"})
+    assert [row[0] for row in got] == ["é", "a", "B"]
+
+
+def test_the_same_terms_in_another_order_tie(engine):
+    ranks = {"u": (1, 2, 7), "v": (7, 2, 1)}
+    rows = [("q", f"L{n}", doc, rank, 1.0, None) for doc in ranks for n, rank in enumerate(ranks[doc])]
+    total = math.fsum([1 / 61, 1 / 62, 1 / 67])
+    assert fused(engine, rows) == [("q", "v", 1, total), ("q", "u", 2, total)]
+
+
+def test_no_rows(engine):
+    assert one_query(engine, {}) == []
+
+
+GOOD = [("q", "A", "a", 1, 1.0, 2.0), ("q", "A", "b", 2, 1.0, 1.0)]
+BAD = {
+    "rank 0": (("q", "B", "x", 0, 1.0, 1.0), "rank is below 1"),
+    "NULL rank": (("q", "B", "x", None, 1.0, 1.0), "rank is below 1"),
+    "NULL document": (("q", "B", None, 9, 1.0, 1.0), "id is NULL"),
+    "NULL query": ((None, "B", "x", 9, 1.0, 1.0), "id is NULL"),
+    "NULL list": (("q", None, "x", 9, 1.0, 1.0), "id is NULL"),
+    "negative weight": (("q", "B", "x", 9, -1.0, 1.0), "weight is negative"),
+    "NULL weight": (("q", "B", "x", 9, None, 1.0), "weight is negative"),
+    "NaN weight": (("q", "B", "x", 9, math.nan, 1.0), "weight is negative"),
+    "infinite score": (("q", "B", "x", 9, 1.0, math.inf), "score is not finite"),
+}
+
+
+@pytest.mark.parametrize(("row", "message"), BAD.values(), ids=BAD)
+def test_a_bad_row_raises_even_past_the_depth_and_the_check_lists_it(engine, row, message):
+    with pytest.raises(Exception, match=f"rrf: an? {message}"):
+        fused(engine, [*GOOD, row], depth=2, top=1)
+    [found] = fused(engine, [*GOOD, row], check=True)
+    assert found[:3] == row[:3]
+    assert message in found[-1]
+
+
+def test_a_repeat_with_another_weight_raises(engine):
+    rows = [*GOOD, ("q", "A", "a", 3, 5.0, 0.0)]
+    with pytest.raises(Exception, match="rrf: a document is repeated with different weights"):
+        fused(engine, rows)
+    assert len(fused(engine, rows, check=True)) == 2
+
+
+def test_the_check_passes_good_rows(engine):
+    assert fused(engine, reference.random_rows(random.Random(1)), check=True, method="sum") == []
+
+
+@pytest.mark.parametrize(
+    ("pairs", "message"),
+    [([("a", "d")], "not in the chunk map"), ([("a", "d"), ("b", "d"), ("b", "e")], "mapped to two documents")],
+)
+def test_a_bad_chunk_raises(engine, pairs, message):
+    chunks = engine.table("chunk_id doc_id", pairs)
+    with pytest.raises(Exception, match=f"rrf: a chunk is {message}"):
+        fused(engine, GOOD, chunks=chunks, depth=1)
+    assert {row[2] for row in fused(engine, GOOD, chunks=chunks, check=True)} == {"b"}
+
+
+def test_rows_that_the_select_drops_do_not_raise(engine):
+    table = engine.table(LONG, [*GOOD, ("other", "A", "x", 0, -1.0, 0.0)])
+    keep = engine.table("wanted n", [("q", 1)])
+    named = [f"({name})" if name.startswith("SELECT") else name.strip('"') for name in (table, keep)]
+    select = f"SELECT r.* FROM {named[0]} AS r JOIN {named[1]} AS k ON k.wanted = r.query_id; -- only q"
+    assert engine.rows(Fusion().sql(select, engine.dialect)) == reference.fuse(GOOD)
+
+
+def test_undeclared_distances_raise_where_scores_are_used(engine):
+    rows = [("q", "A", doc, rank, 1.0, rank / 10) for rank, doc in enumerate("abc", 1)]
+    with pytest.raises(Exception, match=r"rrf: .*lower_is_better"):
+        fused(engine, rows, method="sum")
+    assert fused(engine, rows) == reference.fuse(rows)
+
+
+def test_explain_gives_each_reason(engine):
+    rows = [("q", "A", doc, rank, 1.0, 5.0 - rank) for rank, doc in enumerate("abcd", 1)]
+    rows += [("q", "B", "b", 1, 2.0, 9.0), ("q", "C", "a", 1, 0.0, 9.0)]
+    got = fused(engine, rows, explain=True, threshold={"A": 1.5}, depth=2, top=1)
+    assert len(got) == 4 * 3
+    assert [row[1:] for row in got if row[-1] != "absent"] == [
+        ("b", 1, 1 / 62 + 2 / 61, "A", 2, 3.0, 1.0, 1 / 62, "counted"),
+        ("b", 1, 1 / 62 + 2 / 61, "B", 1, 9.0, 2.0, 2 / 61, "counted"),
+        ("a", 2, 1 / 61, "A", 1, 4.0, 1.0, 1 / 61, "past the top"),
+        ("a", 2, 1 / 61, "C", 1, 9.0, 0.0, 0, "switched off"),
+        ("d", None, None, "A", 4, 1.0, 1.0, 0, "under the threshold"),
+        ("c", None, None, "A", 3, 2.0, 1.0, 0, "past the depth"),
+    ]
+
+
+def test_explain_by_document(engine):
+    rows = [("q", "A", id_, rank, 1.0, None) for rank, id_ in enumerate(["d#1", "d#2", "e#1"], 1)]
+    got = fused(engine, rows, explain=True, chunk_separator="#")
+    assert [(row[1], row[5], row[-1]) for row in got] == [("d", 1, "d#1"), ("e", 2, "e#1")]
+
+
+def test_documents_are_joined_once(engine):
+    options = {"document_columns": "doc_id=id,title,doc_score=score"}
+    documents = engine.table("id title score", [("a", "Ay", 5), ("z", "Zed", 6)])
+    assert fused(engine, GOOD, documents=documents, **options) == [("q", "a", 1, 1 / 61, "Ay", 5), ("q", "b", 2, 1 / 62, None, None)]
+    with pytest.raises(Exception, match="rrf: the documents table has two rows"):
+        fused(engine, GOOD, documents=engine.table("id title score", [("a", "x", 1), ("a", "y", 2)]), **options)
+
+
+def test_several_partition_columns_and_weights_by_segment(engine):
+    rows = [(tenant, day, name, doc, 1) for tenant in "st" for day in (1, 2) for name, doc in ("Aa", "Bb")]
+    table = engine.table("tenant day list_id doc_id rank", rows)
+    weights = engine.table("list_id tenant weight", [("A", "s", 3.0), ("A", "s", 3.0), ("B", "t", 0.0)])
+    columns = "query_id=tenant,query_id=day,list_id,doc_id,rank"
+    got = engine.rows(Fusion(weights=weights).sql(table, engine.dialect, columns=columns, weights_by=["tenant"]))
+    in_s = [("s", day, *row) for day in (1, 2) for row in (("a", 1, 3 / 61), ("b", 2, 1 / 61))]
+    assert got == [*in_s, ("t", 1, "a", 1, 1 / 61), ("t", 2, "a", 1, 1 / 61)]
+    clash = engine.table("list_id weight", [("A", 1.0), ("A", 2.0)])
+    with pytest.raises(Exception, match="rrf: a weight is"):
+        engine.rows(Fusion(weights=clash).sql(table, engine.dialect, columns=columns))
+
+
+def test_one_table_for_each_list(engine):
+    tables = {"zeta": [("q", "a", 1)], "mid": [], "alpha": [("q", "b", 1)]}
+    tables = {name: engine.table("query_id doc_id rank", rows, rank="int") for name, rows in tables.items()}
+    assert engine.rows(Fusion(weights=[3, 5, 1]).sql(tables, engine.dialect)) == [("q", "a", 1, 3 / 61), ("q", "b", 2, 1 / 61)]
+
+
+def test_a_wide_table_of_ranks_and_scores(engine):
+    table = engine.table("query_id doc_id pos gap", [("q", "a", 1, None), ("q", "b", 4, 0.7), ("q", "c", None, 0.2)])
+    sql = Fusion(lower_is_better=["dense"]).sql(table, engine.dialect, rank_columns={"text": "pos"}, score_columns={"dense": "gap"})
+    assert engine.rows(sql) == [("q", "b", 1, 1 / 64 + 1 / 62), ("q", "c", 2, 1 / 61), ("q", "a", 3, 1 / 61)]
+
+
+@pytest.mark.parametrize("kind", ["view", "table"])
+def test_output_as_a_view_or_a_table(engine, kind):
+    table = engine.table(LONG, GOOD)
+    if engine.dialect == "spark":
+        engine.execute(f"CREATE TABLE stored_{kind} USING parquet AS SELECT * FROM {table[1:-1]}")
+        table = f"stored_{kind}"
+    sql = Fusion().sql(table, engine.dialect, **{f"create_{kind}": f"fused_{kind}"})
+    if engine.dialect == "bigquery":
+        from zetasql.api import Parser
+
+        # ZetaSQL stores nothing, so the statement is parsed and its SELECT is run.
+        assert kind in type(Parser.parse_statement_static(sql)).__name__.lower()
+        got = engine.rows(sql.split(f"fused_{kind} AS", 1)[1])
+    else:
+        engine.execute(sql)
+        got = engine.rows(f"SELECT * FROM fused_{kind}")
+    assert sorted(got) == reference.fuse(GOOD)
+
+
+PIECES = ["'", "''", '"', "`", "\\", "\\'", "--", "/*", "*/", "\n", "\r", ";", "%s", "$$", "${x}", "{0}", "?", ":a", "é", " ", "\t", "\\n"]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_names_and_ids_stay_text(engine, seed):
+    rng = random.Random(seed)
+
+    def awkward(start, avoid=()):
+        return start + "".join(rng.choices([piece for piece in PIECES if piece not in avoid], k=4)) + PIECES[seed].replace("${", "")
+
+    names, separator = [awkward("A"), awkward("B") + PIECES[-seed]], awkward("|")
+    avoid = ["${x}"] if engine.dialect == "spark" else []
+    column, table_name = awkward("c", avoid), awkward(f"odd{seed}", avoid)
+    rows = [("q", name, f"{awkward(str(n))}{separator}1", n + 1, 1.0, None) for n, name in enumerate(names)]
+    table = engine.table(["query_id", "list_id", column, "order"], [row[:4] for row in rows], table_name)
+    options = {"weights": {names[0]: 2, names[1]: 7}}
+    columns = {"query_id": "query_id", "list_id": "list_id", "doc_id": column, "rank": "order"}
+    got = engine.rows(Fusion(chunk_separator=separator, **options).sql(table, engine.dialect, columns=columns))
+    assert got == reference.fuse(rows, chunks={row[2]: row[2].rpartition(separator)[0] for row in rows}, **options)
+
+
+def test_spark_refuses_a_name_that_it_would_substitute():
+    with pytest.raises(OptionError, match="cannot name"):
+        Fusion().sql("${env:HOME}", "spark")
+
+
+@pytest.mark.heavy
+def test_spark_shuffles_by_query_once(started):
+    spark = started("Spark")
+    sql = Fusion(top=3, chunk_separator="#").sql(spark.table(LONG, GOOD), "spark")
+    [(plan,)] = spark.rows(f"EXPLAIN {sql}")
+    assert plan.count("Exchange hashpartitioning") == 1
