@@ -20,7 +20,8 @@ def read_toml(path: str | os.PathLike[str]) -> dict[str, Any]:
     except (OSError, ValueError, RecursionError) as error:
         raise OptionError(f"{path}: {getattr(error, 'strerror', error)}") from None
     if (version := settings.pop("version", VERSION)) != VERSION:
-        raise OptionError(f"{path}: this release reads version {VERSION}, not {shown(version)}; upgrade rrf-sql")
+        hint = "; upgrade rrf-sql" if isinstance(version, int) and version > VERSION else ""
+        raise OptionError(f"{path}: this release reads version {VERSION}, not {shown(version)}{hint}")
     return settings
 
 

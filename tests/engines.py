@@ -115,7 +115,9 @@ class Spark(Engine):
         from pyspark.sql import functions
 
         texts = json.dumps([[None if value is None else str(value) for value in row] for row in rows])
-        frame = self.con.range(1).select(functions.explode(functions.from_json(functions.lit(texts), "array<array<string>>")))
+        frame = self.con.range(1).select(
+            functions.explode(functions.from_json(functions.lit(texts), "array<array<string>>"))
+        )
         frame = frame.select(*(frame["col"][n].cast(type_) for n, type_ in enumerate(types))).toDF(*columns)
         frame.repartition(3).createOrReplaceTempView(self.quote(name))
 
@@ -141,11 +143,19 @@ class ClickHouse(Engine):
         return "`" + "".join(f"\\x{byte:02x}" for byte in name.encode()) + "`"
 
     def store(self, name, columns, types, rows):
-        types = [f"Nullable({type_})" if any(row[n] is None for row in rows) else type_ for n, type_ in enumerate(types)]
+        types = [
+            f"Nullable({type_})" if any(row[n] is None for row in rows) else type_ for n, type_ in enumerate(types)
+        ]
         self.execute(f"CREATE TABLE {self.quote(name)} ({self.definition(columns, types)}) ENGINE = Memory")
 
         def literal(value):
-            return "NULL" if value is None else self.quote(value).replace("`", "'") if isinstance(value, str) else repr(value)
+            return (
+                "NULL"
+                if value is None
+                else self.quote(value).replace("`", "'")
+                if isinstance(value, str)
+                else repr(value)
+            )
 
         values = ", ".join(f"({', '.join(map(literal, row))})" for row in rows)
         if rows:

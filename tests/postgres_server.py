@@ -18,7 +18,9 @@ def _is_usable(folder):
     answer = subprocess.check_output([folder / "pg_config", "--sharedir", "--version", "--configure"], text=True)
     share, version, options = answer.splitlines()[:3]
     is_recent = int(version.split()[1].partition(".")[0]) >= 15
-    has_icu = "--with-icu" in options or (int(version.split()[1].partition(".")[0]) > 15 and "--without-icu" not in options)
+    has_icu = "--with-icu" in options or (
+        int(version.split()[1].partition(".")[0]) > 15 and "--without-icu" not in options
+    )
     return is_recent and has_icu and any(Path(share, "extension").glob("vector--*0.8.0*.sql"))
 
 
@@ -53,9 +55,23 @@ def running():
             shutil.chown(home, AS_USER["user"])
 
         def run(program, *arguments):
-            subprocess.run([folder / program, "-D", "data", *arguments], cwd=home, check=True, stdout=subprocess.DEVNULL, **AS_USER)
+            subprocess.run(
+                [folder / program, "-D", "data", *arguments], cwd=home, check=True, stdout=subprocess.DEVNULL, **AS_USER
+            )
 
-        run("initdb", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--locale=C", "--locale-provider=icu", "--icu-locale=en-US", "--no-sync")
+        run(
+            "initdb",
+            "-U",
+            "postgres",
+            "-A",
+            "trust",
+            "-E",
+            "UTF8",
+            "--locale=C",
+            "--locale-provider=icu",
+            "--icu-locale=en-US",
+            "--no-sync",
+        )
         run("pg_ctl", "-w", "-l", "log", "-o", f"-k {home} -c listen_addresses= -c fsync=off", "start")
         try:
             yield {"host": home, "user": "postgres", "dbname": "postgres"}

@@ -47,7 +47,19 @@ def votes(rows, sign, threshold, chunks):
     return {doc: (place, *best[doc][1:]) for place, doc in enumerate(ordered, 1)}
 
 
-def fuse(rows, k=60, weights=None, depth=None, top=None, method="rrf", norm="minmax", phi=0.8, threshold=None, lower_is_better=(), chunks=None):
+def fuse(
+    rows,
+    k=60,
+    weights=None,
+    depth=None,
+    top=None,
+    method="rrf",
+    norm="minmax",
+    phi=0.8,
+    threshold=None,
+    lower_is_better=(),
+    chunks=None,
+):
     """From rows of (query, list, id, rank, weight, score) to rows of (query, document, rank, score, [chunk])."""
     queries = defaultdict(lambda: defaultdict(list))
     for query, name, id_, rank, weight, score in rows:
@@ -62,13 +74,22 @@ def fuse(rows, k=60, weights=None, depth=None, top=None, method="rrf", norm="min
         pool = max([len(set().union(*lists)), *(vote[0] for one in lists for vote in one.values())])
         terms = defaultdict(list)
         for one in filter(None, lists):
-            for (doc, (r, w, _, chunk)), s in zip(one.items(), normalised([vote[2] for vote in one.values()], norm), strict=True):
-                by_rank = {"rrf": w / (k + r), "isr": w / r**2, "rbc": w * ((1 - phi) * phi ** (r - 1)), "borda": w * (pool - r + 1)}
+            for (doc, (r, w, _, chunk)), s in zip(
+                one.items(), normalised([vote[2] for vote in one.values()], norm), strict=True
+            ):
+                by_rank = {
+                    "rrf": w / (k + r),
+                    "isr": w / r**2,
+                    "rbc": w * ((1 - phi) * phi ** (r - 1)),
+                    "borda": w * (pool - r + 1),
+                }
                 terms[doc].append((by_rank.get(method, w * s), chunk))
         scores = {}
         for doc, own in terms.items():
             values = [term for term, _ in own]
-            scores[doc] = max(values) if method == "max" else math.fsum(values) * (len(own) if method in ("isr", "mnz") else 1)
+            scores[doc] = (
+                max(values) if method == "max" else math.fsum(values) * (len(own) if method in ("isr", "mnz") else 1)
+            )
         for rank, doc in enumerate(best_first(scores, scores.get, lambda doc: doc)[:top], 1):
             chunk = [best_first(terms[doc], lambda item: item[0], lambda item: item[1])[0][1]] if chunks else []
             result.append((query, doc, rank, scores[doc], *chunk))
@@ -77,10 +98,13 @@ def fuse(rows, k=60, weights=None, depth=None, top=None, method="rrf", norm="min
 
 def random_ids(rng, kind, count):
     if kind == "int":
-        return rng.sample(range(-5, 200), count)
+        return rng.sample(range(-5, 300), count)
     if kind == "uuid":
         return [uuid.UUID(int=rng.getrandbits(128)) for _ in range(count)]
-    return [rng.choice(["a", "B", "b", "é", "_", "Z", "10", "9", "日本", "\U0001f600", "\uff5e", "a b", "A-"]) + str(n) for n in range(count)]
+    return [
+        rng.choice(["a", "B", "b", "é", "_", "Z", "10", "9", "日本", "\U0001f600", "\uff5e", "a b", "A-"]) + str(n)
+        for n in range(count)
+    ]
 
 
 def random_rows(rng, kind="text", lists=3, queries=3, length=12, gaps=True):

@@ -50,7 +50,9 @@ def test_other_methods_agree_to_twelve_digits(engine, options):
     got = fused(engine, rows, **options)
     expected = {row[:2]: row[3] for row in reference.fuse(rows, **options)}
     assert {row[:2]: row[3] for row in got} == pytest.approx(expected, rel=1e-12, abs=1e-12)
-    assert got == sorted(reference.best_first(got, lambda row: row[3], lambda row: row[1]), key=lambda row: row[0].encode())
+    assert got == sorted(
+        reference.best_first(got, lambda row: row[3], lambda row: row[1]), key=lambda row: row[0].encode()
+    )
 
 
 def test_rbc_keeps_its_order_a_thousand_deep(engine):
@@ -203,7 +205,10 @@ def test_explain_by_document(engine):
 def test_documents_are_joined_once(engine):
     options = {"document_columns": "doc_id=id,title,doc_score=score"}
     documents = engine.table("id title score", [("a", "Ay", 5), ("z", "Zed", 6)])
-    assert fused(engine, GOOD, documents=documents, **options) == [("q", "a", 1, 1 / 61, "Ay", 5), ("q", "b", 2, 1 / 62, None, None)]
+    assert fused(engine, GOOD, documents=documents, **options) == [
+        ("q", "a", 1, 1 / 61, "Ay", 5),
+        ("q", "b", 2, 1 / 62, None, None),
+    ]
     with pytest.raises(Exception, match="rrf: the documents table has two rows"):
         fused(engine, GOOD, documents=engine.table("id title score", [("a", "x", 1), ("a", "y", 2)]), **options)
 
@@ -224,12 +229,17 @@ def test_several_partition_columns_and_weights_by_segment(engine):
 def test_one_table_for_each_list(engine):
     tables = {"zeta": [("q", "a", 1)], "mid": [], "alpha": [("q", "b", 1)]}
     tables = {name: engine.table("query_id doc_id rank", rows, rank="int") for name, rows in tables.items()}
-    assert engine.rows(Fusion(weights=[3, 5, 1]).sql(tables, engine.dialect)) == [("q", "a", 1, 3 / 61), ("q", "b", 2, 1 / 61)]
+    assert engine.rows(Fusion(weights=[3, 5, 1]).sql(tables, engine.dialect)) == [
+        ("q", "a", 1, 3 / 61),
+        ("q", "b", 2, 1 / 61),
+    ]
 
 
 def test_a_wide_table_of_ranks_and_scores(engine):
     table = engine.table("query_id doc_id pos gap", [("q", "a", 1, None), ("q", "b", 4, 0.7), ("q", "c", None, 0.2)])
-    sql = Fusion(lower_is_better=["dense"]).sql(table, engine.dialect, rank_columns={"text": "pos"}, score_columns={"dense": "gap"})
+    sql = Fusion(lower_is_better=["dense"]).sql(
+        table, engine.dialect, rank_columns={"text": "pos"}, score_columns={"dense": "gap"}
+    )
     assert engine.rows(sql) == [("q", "b", 1, 1 / 64 + 1 / 62), ("q", "c", 2, 1 / 61), ("q", "a", 3, 1 / 61)]
 
 
@@ -252,7 +262,30 @@ def test_output_as_a_view_or_a_table(engine, kind):
     assert sorted(got) == reference.fuse(GOOD)
 
 
-PIECES = ["'", "''", '"', "`", "\\", "\\'", "--", "/*", "*/", "\n", "\r", ";", "%s", "$$", "${x}", "{0}", "?", ":a", "é", " ", "\t", "\\n"]
+PIECES = [
+    "'",
+    "''",
+    '"',
+    "`",
+    "\\",
+    "\\'",
+    "--",
+    "/*",
+    "*/",
+    "\n",
+    "\r",
+    ";",
+    "%s",
+    "$$",
+    "${x}",
+    "{0}",
+    "?",
+    ":a",
+    "é",
+    " ",
+    "\t",
+    "\\n",
+]
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -260,7 +293,11 @@ def test_names_and_ids_stay_text(engine, seed):
     rng = random.Random(seed)
 
     def awkward(start, avoid=()):
-        return start + "".join(rng.choices([piece for piece in PIECES if piece not in avoid], k=4)) + PIECES[seed].replace("${", "")
+        return (
+            start
+            + "".join(rng.choices([piece for piece in PIECES if piece not in avoid], k=4))
+            + PIECES[seed].replace("${", "")
+        )
 
     names, separator = [awkward("A"), awkward("B") + PIECES[-seed]], awkward("|")
     avoid = ["${x}"] if engine.dialect == "spark" else []

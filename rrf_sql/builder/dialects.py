@@ -23,8 +23,12 @@ class Dialect:
     """The test suite runs this dialect on its engine."""
     floor: str | None = None
     """Where FLOOR of a double is not a double."""
-    distribute: str | None = None
-    """A hint on the input, which names the keys."""
+    by_query: str | None = None
+    """A stage after the input that brings each query's rows together, so that no later stage has to."""
+    shortlist: str | None = None
+    """A stage before the ranking that drops documents scoring under the `top`-th."""
+    before_sort: str | None = None
+    """A stage of the rows within the top, before the final ORDER BY."""
     settings: str = ""
     view: str = "CREATE OR REPLACE VIEW {0} AS"
     table: str = "CREATE TABLE {0} AS"
@@ -39,7 +43,9 @@ SPARK = Dialect(
     bytewise="CASE WHEN TYPEOF({0}) LIKE 'string collate%' THEN CAST(CAST({0} AS STRING) AS BINARY) END",
     before_last=BY_REVERSING.format(find="INSTR"),
     floor="IF(ABS({0}) < 1e18, CAST(FLOOR({0}) AS DOUBLE), {0})",
-    distribute="REPARTITION({0})",
+    by_query="SELECT /*+ REPARTITION({keys}) */ * FROM {source}",
+    # To sort, Spark samples its input. Without this it would compute the fusion twice.
+    before_sort="SELECT /*+ REBALANCE */ * FROM {source} WHERE fused_rank <= {top}",
     substitutes=True,
 )
 
@@ -55,6 +61,8 @@ DIALECTS = {
         bytewise="CASE WHEN PG_TYPEOF(COALESCE({0}, NULL)) <> ALL ('{{int2,int4,int8,numeric,float4,float8}}'::regtype[]) "
         'THEN CAST({0} AS TEXT) COLLATE "C" END',
         before_last=BY_REVERSING.format(find="STRPOS"),
+        # Then both sums and the ranking read sorted rows, where they would each spill a hash table.
+        by_query="SELECT * FROM {source} ORDER BY {keys}",
     ),
     "sqlite": Dialect(
         fail="JSON_EXTRACT('{{}}', {2})",
@@ -69,6 +77,12 @@ DIALECTS = {
         fail="throwIf({0}, {1})",
         bytewise="if(match(toTypeName({0}), 'UUID|Enum'), toString({0}), '')",
         before_last=BY_REVERSING.format(find="POSITION"),
+        shortlist="""SELECT {keys}, {entry}
+  FROM (
+    SELECT {keys}, arrayZip({arrays}) AS entries,
+      arrayPartialReverseSort({top}, groupArray(fused_score))[least({top}, count())] AS bar
+    FROM {source} GROUP BY {keys}
+  ) ARRAY JOIN arrayFilter(e -> e.1 >= bar, entries) AS entry""",
         alias_all=True,
         settings="SETTINGS join_use_nulls = 1, cast_keep_nullable = 1",
         table="CREATE TABLE {0} ENGINE = MergeTree ORDER BY tuple() AS",

@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from rrf_sql.builder import results, stages
+from rrf_sql.builder import hints, results
 from rrf_sql.builder.dialects import DIALECTS
 from rrf_sql.builder.pipeline import Pipeline
 from rrf_sql.builder.plan import Plan, plan_for
 from rrf_sql.builder.render import render, render_name
-from rrf_sql.builder.sources import Branch, WeightsTable, distribute, input_stage
+from rrf_sql.builder.sources import Branch, WeightsTable, input_stage
 from rrf_sql.builder.text import comment, identifier, is_select, literal, name_parts, relation
 from rrf_sql.errors import OptionError, listed, shown
 from rrf_sql.options import RUN_ROLES, Columns, column_pairs, roles
@@ -52,7 +52,7 @@ def emit(fusion: "Fusion", table: str | Mapping[str, str], dialect: str, layout:
     elif layout.weights_by:
         raise OptionError("weights_by needs a weights table")
     rows = input_stage(branches, partition, weights, "t.list_id" in repr(plan) or bool(weights))
-    rows = distribute(rows, dialect)
+    rows = hints.by_query(rows, fragments)
 
     create = layout.create_view or layout.create_table
     key_names = [identifier(name) for name in partition] if len(partition) > 1 else None
@@ -64,7 +64,7 @@ def emit(fusion: "Fusion", table: str | Mapping[str, str], dialect: str, layout:
         lists = names and " UNION ALL ".join(f"SELECT {n} AS list_id, {n} AS name" for n in map(literal, names))
         select = results.explanation(rows, plan, lists or None, key_names=key_names, ordered=not create)
     else:
-        ranked = stages.fused(stages.counted(rows, plan), plan)
+        ranked = hints.ranked(rows, plan, fragments, fusion.top, ordered=not create)
         select = results.ranking(ranked, plan, _documents(fusion, layout), key_names, ordered=not create)
     _refuse_shadowing(select, [*(branch.table for branch in branches), fusion.chunks, fusion.documents, fusion.weights])
 

@@ -111,7 +111,11 @@ def explanation(
             for alias, stage in joined.items()
         ),
         order=_order_by(
-            pairs, plan, "f.fused_rank IS NULL ASC, COALESCE(f.fused_rank, 0) ASC", plan.descending("t.doc_id"), plan.ascending("t.list_name")
+            pairs,
+            plan,
+            "f.fused_rank IS NULL ASC, COALESCE(f.fused_rank, 0) ASC",
+            plan.descending("t.doc_id"),
+            plan.ascending("t.list_name"),
         )
         if ordered
         else "",

@@ -3,9 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from rrf_sql.builder.dialects import DIALECTS
 from rrf_sql.builder.pipeline import Pipeline
-from rrf_sql.builder.text import identifier, literal, relation, verbatim
+from rrf_sql.builder.text import identifier, literal, relation
 from rrf_sql.errors import OptionError
 
 NUMBERS = {"rank": "list_rank", "score": "list_score", "weight": "weight"}
@@ -69,13 +68,3 @@ def input_stage(
     if weights:
         rows = rows.then("weights", "{select}", select=weights.stage())
     return rows.then("input", "{select}", select=" UNION ALL ".join(selects))
-
-
-def distribute(rows: Pipeline, dialect: str) -> Pipeline:
-    """On a cluster, shuffle by query once. Every later stage groups within a query, so none shuffles again."""
-    hint = DIALECTS[dialect].distribute
-    if not (hint and rows.keys):
-        return rows
-    return rows.then(
-        "by_query", "SELECT {all} FROM {source}", all=verbatim(f"/*+ {hint.format(', '.join(rows.keys))} */ *")
-    )

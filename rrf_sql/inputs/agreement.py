@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from rrf_sql.builder.pipeline import Pipeline
 from rrf_sql.errors import InputError, shown, warn
 from rrf_sql.inputs.survey import Run
-from rrf_sql.inputs.values import NAMES, Table
 from rrf_sql.local.workspace import Workspace
 
 
@@ -28,20 +27,6 @@ def require_shared_queries(workspace: Workspace, runs: Sequence[Run], query_type
             f"{tables[lonely].label} has no query in common with the other runs: "
             f"its queries are like {shown(own_query)}, and those of {tables[other].label} like {shown(other_query)}"
         )
-
-
-def refuse_padded_twins(workspace: Workspace, tables: Sequence[Table]) -> None:
-    """A CSV cell keeps its blanks, so a stray one would silently make two ids of one."""
-    for table in tables:
-        if table.raw.layout not in ("delimited", "beir"):
-            continue
-        for role in NAMES.keys() & table.types.keys():
-            padded = f"SELECT {role} FROM {table.name} WHERE {role} <> trim({role})"
-            others = " UNION ALL ".join(
-                f"SELECT CAST({role} AS VARCHAR) FROM {t.name}" for t in tables if role in t.types
-            )
-            if workspace.row(padded) and (twin := workspace.value(f"{padded} AND trim({role}) IN ({others})")):
-                raise InputError(f"{table.label}: the {NAMES[role]} {shown(twin)} differs from another only by blanks")
 
 
 def warn_of_strangers(workspace: Workspace, rows: Pipeline, names: dict[int, str]) -> None:

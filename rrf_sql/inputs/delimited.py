@@ -1,6 +1,7 @@
 """Text with a header row: CSV, TSV, and their kin with semicolons or bars."""
 
 import csv
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -8,10 +9,11 @@ from itertools import islice
 from rrf_sql.builder.text import literal
 from rrf_sql.errors import InputError
 from rrf_sql.inputs.files import AS_IS, MAX_LINE, File
-from rrf_sql.inputs.kinds import Kind, Raw, squeezed
+from rrf_sql.inputs.kinds import ID_ROLES, Kind, Raw, squeezed
 from rrf_sql.inputs.plain import read_fields
 
 TITLE_LINES = 30
+NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?")
 
 
 @dataclass(frozen=True)
@@ -19,75 +21,89 @@ class Header:
     line: int
     separator: str
     names: Sequence[str]
-    padded: bool
+
+    @property
+    def has_numbers(self) -> bool:
+        return any(map(NUMBER.fullmatch, self.names))
 
 
-def _is_number(text: str) -> bool:
-    try:
-        float(text)
-    except ValueError:
-        return False
-    return True
+def _split(number: int, line: str, separator: str) -> Header:
+    cells = line.split() if separator == " " else next(csv.reader([line], delimiter=separator))
+    return Header(number, separator, [cell.strip().strip('"') for cell in cells])
 
 
-def find_header(lines: Sequence[tuple[int, str]], kind: Kind, chosen: Mapping[str, str]) -> Header | None:
-    """The first line that names the columns we need; else the line most like a header; else None."""
-    candidates = []
-    for number, line in lines[:TITLE_LINES]:
-        for separator in ",\t;| ":
-            cells = line.split() if separator == " " else next(csv.reader([line], delimiter=separator))
-            names = [cell.strip().strip('"') for cell in cells]
-            header = Header(number, separator, names, any(cell != cell.strip() for cell in cells))
-            found = kind.find(names, chosen)
-            numeric = any(map(_is_number, names))
-            if (
-                not kind.missing(found)
-                and not (numeric and separator in " \t")
-                and not (separator == " " and "," in line)
-            ):
-                return header
-            candidates.append(((len(found), len(names)), header))
-    rows = [line.split() for _, line in lines[:TITLE_LINES]]
-    if len(kind.layouts) == 1 and all(len(row) == 2 and "," not in row[0] for row in rows):
+def find_header(file: File, lines: Sequence[tuple[int, str]], kind: Kind, chosen: Mapping[str, str]) -> Header | None:
+    """The first line that names the columns we need; else one that was meant to; else None."""
+    rows = [_split(number, line, separator) for number, line in lines[:TITLE_LINES] for separator in ",\t;| "]
+    hits = [kind.find(row.names, chosen) for row in rows]
+    for row, found in zip(rows, hits, strict=True):
+        if not kind.missing(found) and not (row.has_numbers and row.separator in " \t"):
+            return row
+    named = [
+        (len(found), len(row.names), -n)
+        for n, (row, found) in enumerate(zip(rows, hits, strict=True))
+        if not row.has_numbers
+    ]
+    if named and max(named)[0]:
+        return rows[-max(named)[2]]
+    if not rows:
+        return None if kind.layouts else Header(1, ",", [])
+    first = max(rows[:4], key=lambda row: len(row.names))
+    is_plain = len(rows[4].names) >= min(kind.layouts, default=1000) and not re.search('^"|[,;] ', lines[0][1])
+    if len(first.names) > 1 and not first.has_numbers and not (is_plain and 2 in kind.layouts):
+        return first
+    if is_plain or (kind.layouts and (len(first.names) < 2 or (first.separator == "\t" and '"' not in lines[0][1]))):
         return None
-    if kind.layouts and (not rows or any(len(row) > 2 and any(map(_is_number, row[2:])) for row in rows[:1] or rows)):
-        return None
-    if kind.layouts and any(len(row) > 3 and not row[0].endswith(",") and _is_number(row[3]) for row in rows):
-        return None
-    return max(candidates, key=lambda candidate: candidate[0])[1] if candidates else Header(1, ",", [], False)
+    needed = ", ".join(roles[0] for roles in kind.required)
+    raise InputError(
+        f"{file.label}, line {first.line}: there is no header row; add one that names the columns, such as {needed}"
+    )
 
 
-def read_delimited(file: File, kind: Kind, chosen: Mapping[str, str], header: Header, head: str) -> Raw:
+def read_delimited(file: File, kind: Kind, chosen: Mapping[str, str], header: Header, head: str) -> list[Raw]:
+    """Readers to try in turn."""
     found = kind.match(f"{file.label}, line {header.line}", header.names, chosen)
-    if header.separator == " " and len(header.names) > 1:
-        roles = {position: role for role, position in found.items()}
+    roles, width = {position: role for role, position in found.items()}, len(header.names)
+    if header.separator == " " and width > 1:
         filled = sum(1 for line in head.split("\n")[: header.line] if line)
-        return read_fields(file, [roles.get(position, "") for position in range(len(header.names))], skip=filled)
+        return [read_fields(file, [roles.get(position, "") for position in range(width)], skip=filled)]
 
-    width = len(header.names)
-    columns = ", ".join(f"c{n}: 'VARCHAR'" for n in range(width + 1))
-    # An empty cell reads as '' and a missing one as NULL, so the width of each row can be checked.
-    source = f"""read_csv({file.sql}, columns = {{{columns}}}, sep = {literal(header.separator)}, skip = {header.line},
-        header = false, auto_detect = false, quote = '"', escape = '"', nullstr = chr(1), null_padding = true,
-        parallel = false, max_line_size = {MAX_LINE}, {AS_IS})"""
-    cells = [f"trim(c{n})" if header.padded else f"c{n}" for n in range(width)]
+    def source(types: Sequence[str], options: str) -> str:
+        columns = ", ".join(f"c{n}: '{type_}'" for n, type_ in enumerate(types))
+        return f"""read_csv({file.sql}, columns = {{{columns}}}, sep = {literal(header.separator)}, skip = {header.line},
+            header = false, auto_detect = false, quote = '"', escape = '"', max_line_size = {MAX_LINE}, {AS_IS}, {options})"""
+
+    # Blanks around a cell are stray, unless the file takes the trouble to quote some.
+    edge = re.escape(header.separator).encode()
+    quotes_blanks = file.holds(b'"') and file.matches(rb'(?m)(?:^|%s)" |[^%s] "(?:%s|\r?$)' % (edge, edge, edge))
+    stray = file.holds(b" ") and not quotes_blanks
+    cells = [f"nullif(trim(c{n}, ' '), '')" if stray else f"nullif(c{n}, '')" for n in range(width)]
     named = max(n for n, name in enumerate(header.names) if name)
-    raw = Raw(
+    careful = Raw(
         file.label,
-        source,
+        # An empty cell reads as '' and a missing one as NULL, so the width of each row can be checked.
+        source(["VARCHAR"] * (width + 1), "nullstr = chr(1), null_padding = true, parallel = false"),
         {role: cells[position] for role, position in found.items()},
         types={},
         locate=lambda n: f"line {next(islice(_record_lines(file, header), n - 1, None), n)}",
-        extras={
-            name: f"nullif({cells[n]}, '')" for n, name in enumerate(header.names) if name and n not in found.values()
-        },
-        layout="beir" if "corpusid" in map(squeezed, header.names) else "delimited",
+        extras={name: cells[n] for n, name in enumerate(header.names) if name and n not in roles},
+        layout="beir" if "corpusid" in map(squeezed, header.names) else "table",
         is_text=True,
-        decimal_comma=header.separator != ",",
+        separator=header.separator,
         malformed=f"(c{named} IS NULL AND trim(concat({', '.join(cells)}), ' ' || chr(9)) <> '') OR trim(c{width}) <> ''",
         fault=f"CASE WHEN c{named} IS NULL THEN 'fewer' ELSE 'more' END || ' fields than the {width} of the header'",
     )
-    return raw if kind.keeps_extras else replace(raw, extras=dict.fromkeys(raw.extras, "NULL"))
+    if header.separator == ";":
+        return [careful]
+    types = {role: "VARCHAR" if role in ID_ROLES else "DOUBLE" for role in found}
+    quick = replace(
+        careful,
+        source=source([types.get(roles.get(n, ""), "VARCHAR") for n in range(width)], "parallel = true"),
+        columns={role: cells[n] if stray and role in ID_ROLES else f"c{n}" for role, n in found.items()},
+        types=types,
+        malformed="FALSE",
+    )
+    return [quick, careful]
 
 
 def _record_lines(file: File, header: Header) -> Iterator[int]:

@@ -8,6 +8,7 @@ import shutil
 import sys
 import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -38,8 +39,18 @@ class File:
         return self.path.open(encoding="utf-8-sig", errors="surrogateescape")
 
     def holds(self, byte: bytes) -> bool:
-        with self.path.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        """Nearly free, so it pays to ask before a check of every row."""
+        with self._mapped() as content:
             return content.find(byte) >= 0
+
+    def matches(self, pattern: bytes) -> bool:
+        with self._mapped() as content:
+            return bool(re.search(pattern, content))
+
+    @contextmanager
+    def _mapped(self) -> Iterator[bytes | mmap.mmap]:
+        with self.path.open("rb") as stream:
+            yield mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) if self.magic else b""
 
     def head(self) -> str:
         """The start of the text, in whole lines where it has more than one."""
@@ -60,6 +71,14 @@ class File:
         with self.open() as stream:
             numbers = (number for number, line in enumerate(stream, 1) if line.strip(blank))
             return f"line {next(islice(numbers, n - 1, None), n)}"
+
+
+def with_plain_line_ends(workspace: Workspace, file: File) -> File:
+    """DuckDB's CSV reader takes any line end, but only one kind in a file."""
+    copy = workspace.folder / workspace.name("input")
+    with file.open() as stream, copy.open("w", encoding="utf-8", errors="surrogateescape", newline="") as target:
+        shutil.copyfileobj(stream, target)
+    return File(file.label, copy, file.magic)
 
 
 def open_file(workspace: Workspace, name: str) -> File:

@@ -12,13 +12,13 @@ import duckdb
 
 from rrf_sql.errors import InputError
 from rrf_sql.inputs.delimited import find_header, read_delimited
-from rrf_sql.inputs.files import MAX_LINE, File, open_file
+from rrf_sql.inputs.files import MAX_LINE, File, open_file, with_plain_line_ends
 from rrf_sql.inputs.frames import is_frame, read_frame, read_typed
 from rrf_sql.inputs.json_files import is_json, read_json
 from rrf_sql.inputs.kinds import Kind, Raw
 from rrf_sql.inputs.objects import read_objects
 from rrf_sql.inputs.plain import read_plain
-from rrf_sql.inputs.values import Table, checked
+from rrf_sql.inputs.values import Table, checked, warn_of_decomposed_ids
 from rrf_sql.local.workspace import Workspace, first_line
 
 UNREADABLE = (
@@ -27,29 +27,45 @@ UNREADABLE = (
     duckdb.IOException,
     duckdb.BinderException,
     duckdb.NotImplementedException,
+    duckdb.SerializationException,
 )
 
 
 def load(workspace: Workspace, source: Any, kind: Kind, label: str, chosen: Mapping[str, str] | None = None) -> Table:
     """`label` names an input that is not a file. `chosen` holds the user's own column names, by role."""
-    chosen, file = chosen or {}, None
+    chosen = chosen or {}
     if isinstance(source, str) and workspace.con is not None and not os.path.lexists(Path(source).expanduser()):
         try:
             source, label = workspace.con.table(source), source
         except duckdb.Error:
             raise InputError(f"{source}: no such file or table") from None
+    if isinstance(source, str | os.PathLike):
+        return _load_file(workspace, open_file(workspace, os.fspath(source)), kind, chosen)
     try:
-        if isinstance(source, str | os.PathLike):
-            file = open_file(workspace, os.fspath(source))
-            *quick, raw = _readers(workspace, file, kind, chosen)
-            for attempt in quick:
-                with suppress(InputError, duckdb.InvalidInputException, duckdb.ConversionException):
-                    return checked(workspace, attempt, kind, explain=False)
-        else:
-            raw = (read_frame if is_frame(source) else read_objects)(workspace, label, source, kind, chosen)
-        return checked(workspace, raw, kind)
+        return checked(
+            workspace, (read_frame if is_frame(source) else read_objects)(workspace, label, source, kind, chosen), kind
+        )
+    except (duckdb.InterruptException, duckdb.OutOfMemoryException):
+        raise
+    except duckdb.Error as error:
+        raise InputError(f"{label}: {first_line(error)}") from None
+
+
+def _load_file(workspace: Workspace, file: File, kind: Kind, chosen: Mapping[str, str]) -> Table:
+    try:
+        *quick, careful = _readers(workspace, file, kind, chosen)
+        table = None
+        for attempt in quick:
+            with suppress(InputError, duckdb.InvalidInputException, duckdb.ConversionException):
+                table = checked(workspace, attempt, kind, explain=False)
+        table = table or checked(workspace, careful, kind)
     except UNREADABLE as error:
-        raise _explained(error, file, label) from None
+        if "state machine" in str(error) and file.holds(b"\r"):
+            return _load_file(workspace, with_plain_line_ends(workspace, file), kind, chosen)
+        raise _explained(error, file) from None
+    if careful.is_text and file.holds(b"\xcc"):
+        warn_of_decomposed_ids(workspace, table)
+    return table
 
 
 def _readers(workspace: Workspace, file: File, kind: Kind, chosen: Mapping[str, str]) -> list[Raw]:
@@ -62,14 +78,12 @@ def _readers(workspace: Workspace, file: File, kind: Kind, chosen: Mapping[str, 
     lines = [(number, line) for number, line in numbered if line.strip() and not re.match(r"\s*#(?![,;\t])", line)][
         :200
     ]
-    header = find_header(lines, kind, chosen)
-    return [read_delimited(file, kind, chosen, header, head)] if header else read_plain(file, kind, lines)
+    header = find_header(file, lines, kind, chosen)
+    return read_delimited(file, kind, chosen, header, head) if header else read_plain(file, kind, lines)
 
 
-def _explained(error: Exception, file: File | None, label: str) -> InputError:
+def _explained(error: Exception, file: File) -> InputError:
     text = str(error)
-    if file is None:
-        return InputError(f"{label}: {first_line(error)}")
     if "utf-8" in text.lower():
         with file.open() as stream:
             file.require_utf8(stream)
@@ -84,7 +98,7 @@ def _explained(error: Exception, file: File | None, label: str) -> InputError:
         cause = "a quote is not closed" if "unterminated quote" in text else "more fields than the header has"
         return InputError(f"{file.label}, line {match[1]}: {cause}")
     if "state machine" in text:
-        return InputError(f"{file.label}: the lines end in different ways, or a quote is out of place")
+        return InputError(f"{file.label}: a quote is out of place")
     return InputError(f"{file.label}: cannot be read: {first_line(error)}")
 
 

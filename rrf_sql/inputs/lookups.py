@@ -32,9 +32,8 @@ def load_chunk_map(workspace: Workspace, source: Any, lists: Lists) -> tuple[str
     )
     if chunks and not mapped:
         own = workspace.value(f"SELECT min(chunk_id) FROM {table.name}")
-        raise InputError(
-            f"{table.label} matches no id of the runs: its chunks are like {shown(own)}, theirs like {shown(example)}"
-        )
+        why = "it has no rows" if own is None else f"its chunks are like {shown(own)}, theirs like {shown(example)}"
+        raise InputError(f"{table.label} matches no id of the runs: {why}")
     if mapped < chunks:
         raise InputError(
             f"{table.label}: the chunk {shown(example)} is not in the chunk map ({chunks - mapped} of {chunks} are not)"
@@ -56,6 +55,8 @@ def require_separator(workspace: Workspace, separator: str, lists: Lists) -> Non
 def load_weights(workspace: Workspace, source: Any) -> dict[str, float] | Table:
     """Weights by list name, or a table of them by list and query."""
     table = load(workspace, source, WEIGHTS, "the weights table")
+    if not workspace.row(f"FROM {table.name}"):
+        raise InputError(f"{table.label} has no rows")
     keys = "list_id, query_id" if "query_id" in table.types else "list_id"
     if twice := workspace.row(f"SELECT {keys} FROM {table.name} GROUP BY ALL HAVING min(weight) < max(weight)"):
         raise InputError(f"{table.label}: two different weights for {listed(list(map(str, twice)))}")

@@ -16,7 +16,7 @@ def settle_third_column(workspace: Workspace, table: Table, chosen: Mapping[str,
     steps = f"""SELECT query_id, score, CASE WHEN query_id = lag(query_id) OVER () THEN score - lag(score) OVER () END AS step
                 FROM {table.name}"""
     [(whole, from_one, rises, falls, numbered, single)] = workspace.rows(
-        f"""SELECT bool_and(whole), bool_and(low IN (0, 1)), bool_or(rises), bool_or(falls),
+        f"""SELECT bool_and(whole), bool_and(low IN (0, 1)) OR (min(low) <= 1 AND NOT bool_or(falls)), bool_or(rises), bool_or(falls),
               bool_and(high - low + 1 = n AND total = (low + high) * n / 2), bool_and(n = 1)
             FROM (SELECT bool_and(score = floor(score) AND score >= 0) AS whole, min(score) AS low, max(score) AS high,
                     sum(score) AS total, count(*) AS n, bool_or(step > 0) AS rises, bool_or(step < 0) AS falls

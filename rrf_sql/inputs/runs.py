@@ -35,7 +35,6 @@ def load_runs(
     _check_options(lists, fusion, any(len(run.lists) > 1 for run in inputs))
     if lists.rows.keys:
         agreement.require_shared_queries(workspace, filled, lists.query_type)
-    agreement.refuse_padded_twins(workspace, [run.table for run in filled])
 
     plan = replace(plan_for(fusion, lists.names, lists.label), guarded=False, bytewise=False)
     parts = workspace.each(lambda run: _ranked(workspace, run, lists, fusion, plan), filled, "Ranking", share=True)

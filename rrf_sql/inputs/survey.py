@@ -56,6 +56,10 @@ def survey(workspace: Workspace, item: Named, chosen: Mapping[str, str]) -> Run:
     by_score = table.raw.layout == "trec" or "rank" not in has
     own_names = "list_id" in has and not (item.explicit and len(found) <= 1)
     lists = [ListFacts(row[0] if own_names else item.name, *(*row, by_score)) for row in found]
+    if not found and table.raw.is_text:
+        warn(f"{table.label} has no rows")
+    if "rank" not in has and (unscored := sum(facts.size - facts.scores for facts in lists)):
+        warn(f"{table.label}: left out the rows that have no score ({unscored:,})")
     return Run(table, lists or ([] if own_names else [ListFacts(item.name)]), extents)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from rrf_sql.builder.text import identifier
-from rrf_sql.errors import InputError, shown
+from rrf_sql.errors import InputError, shown, warn
 from rrf_sql.inputs.kinds import ID_ROLES, Kind, Raw
 from rrf_sql.local.workspace import Workspace
 
@@ -61,9 +61,10 @@ def _number(raw: Raw, role: str) -> tuple[str, str]:
     if is_integer(type_) or type_ in ("DOUBLE", "FLOAT") or (type_ == "BOOLEAN" and role == "relevance"):
         return f"CAST({value} AS DOUBLE)", "DOUBLE"
     text = number = f"CAST({value} AS VARCHAR)"
-    if raw.decimal_comma:
-        # A rank of 1,000 or 1.000 may be a thousand or one.
-        clear = f"trim({text}) NOT SIMILAR TO '[1-9][0-9]?[0-9]?[.,][0-9]{{3}}'" if role == "rank" else "TRUE"
+    if raw.separator not in ("", ","):
+        # 1,200 may be a thousand and two hundred. Beside semicolons the comma is decimal, except in a rank.
+        marks = {(True, True): "[.,]", (True, False): "!"}.get((raw.separator == ";", role == "rank"), ",")
+        clear = f"trim({text}) NOT SIMILAR TO '-?[1-9][0-9]?[0-9]?{marks}[0-9]{{3}}'"
         number = f"CASE WHEN {clear} THEN replace({text}, ',', '.') END"
     parsed = f"coalesce(TRY_CAST({number} AS DOUBLE), CASE WHEN trim({text}) <> '' THEN 'NaN'::DOUBLE END)"
     return parsed, "DOUBLE"
@@ -132,3 +133,12 @@ def checked(workspace: Workspace, raw: Raw, kind: Kind, explain: bool = True) ->
     if not (values[rule] or "").strip():
         raise InputError(f"{where}: the {NAMES.get(role, role)} is missing")
     raise InputError(f"{where}: the {NAMES.get(role, role)} {shown(values[rule])} is not {wanted}")
+
+
+def warn_of_decomposed_ids(workspace: Workspace, table: Table) -> None:
+    """Ids are compared as bytes and never changed, so the two ways to spell an accent make two ids."""
+    for role in sorted(NAMES.keys() & table.types.keys()):
+        if id_ := workspace.value(f"SELECT {role} FROM {table.name} WHERE {role} <> nfc_normalize({role})"):
+            warn(
+                f"{table.label}: {id_!a} has its accent as a separate character, so it differs from the usual {shown(id_)}"
+            )

@@ -45,13 +45,28 @@ def write(workspace: "Workspace", select: str, path: str | None, format_: str, d
         else:
             select = trec_fields(select, workspace.db.sql(select).columns) if format_ == "trec" else select
             copy(workspace, select, scratch, format_)
+            if format_ in ("csv", "tsv") and (padded := _padded_ids(workspace, select, scratch)):
+                copy(workspace, select, scratch, format_, f", FORCE_QUOTE ({padded})")
 
 
-def copy(workspace: "Workspace", select: str, file: Path, format_: str) -> None:
+def _padded_ids(workspace: "Workspace", select: str, file: Path) -> str:
+    """The id columns that need quotes, as a reader drops blanks around an unquoted cell."""
+    from rrf_sql.inputs.files import File
+
+    if not File("", file, b"text").holds(b" "):
+        return ""
+    ids = [name for name in workspace.db.sql(select).columns if name in ("query_id", "list_id", "doc_id", "chunk_id")]
+    padded = " OR ".join(f"regexp_matches(CAST({name} AS VARCHAR), '^ | $')" for name in ids)
+    return ", ".join(ids) if ids and workspace.row(f"FROM ({select}) WHERE {padded}") else ""
+
+
+def copy(workspace: "Workspace", select: str, file: Path, format_: str, more_options: str = "") -> None:
     import duckdb
 
     try:
-        workspace.rows(f"COPY ({select}) TO {literal(str(file))} ({COPY_OPTIONS[format_]}, USE_TMP_FILE false)")
+        workspace.rows(
+            f"COPY ({select}) TO {literal(str(file))} ({COPY_OPTIONS[format_]}, USE_TMP_FILE false{more_options})"
+        )
     except duckdb.IOException as error:
         raise OSError(str(error).rpartition(": ")[2]) from None
     except duckdb.InvalidInputException as error:

@@ -2,12 +2,11 @@
 
 from dataclasses import replace
 
-from rrf_sql.builder import results, stages
+from rrf_sql.builder import hints, results, stages
 from rrf_sql.builder.dialects import DIALECTS
 from rrf_sql.builder.pipeline import Pipeline
 from rrf_sql.builder.plan import Plan
 from rrf_sql.builder.render import render
-from rrf_sql.builder.sources import distribute
 from rrf_sql.builder.text import verbatim
 
 # The stages are built with one key, which then gives way to any number. The longest pattern comes first.
@@ -41,8 +40,8 @@ def dbt_macros(dialect: str) -> str:
     rows = Pipeline(("rrf_key",), ("list_id", "doc_id", "list_rank", "weight"), "")
     items = f"""{_value("input_keys")}, CAST({_value("list_id")} AS TEXT) AS list_id, {_value("doc_id")} AS doc_id,
                 CAST({_value("rank")} AS DOUBLE) AS list_rank, CAST({_value("weight")} AS DOUBLE) AS weight"""
-    rows = distribute(
-        rows.then("input", "SELECT {items} FROM {table} AS t", items=items, table=_value("relation")), dialect
+    rows = hints.by_query(
+        rows.then("input", "SELECT {items} FROM {table} AS t", items=items, table=_value("relation")), DIALECTS[dialect]
     )
     plain = Plan(k=_value("k"), weight=None, depth=_value("depth"), top=_value("top"))
     chunk_map = (

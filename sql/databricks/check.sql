@@ -9,8 +9,7 @@ WITH rrf_input AS (
   FROM runs AS t
 ), rrf_by_query AS (
   SELECT
-    /*+ REPARTITION(query_id) */ *
-  FROM rrf_input
+    /*+ REPARTITION(query_id) */ * FROM rrf_input
 ), rrf_checked AS (
   SELECT
     t.query_id, t.list_id, t.doc_id, t.list_rank, t.weight,

@@ -10,8 +10,7 @@ WITH rrf_input AS (
   FROM runs AS t
 ), rrf_by_query AS (
   SELECT
-    /*+ REPARTITION(query_id) */ *
-  FROM rrf_input
+    /*+ REPARTITION(query_id) */ * FROM rrf_input
 ), rrf_votes AS (
   SELECT
     t.query_id, t.list_id, t.doc_id,
@@ -56,12 +55,15 @@ WITH rrf_input AS (
       ORDER BY t.fused_score DESC, CASE WHEN TYPEOF(t.doc_id) LIKE 'string collate%' THEN CAST(CAST(t.doc_id AS STRING) AS BINARY) END DESC, t.doc_id DESC
     ) AS fused_rank
   FROM rrf_sums AS t
+), rrf_top AS (
+  SELECT
+    /*+ REBALANCE */ * FROM rrf_ranking WHERE fused_rank <= fused_rank
 )
 SELECT
   t.query_id, t.doc_id,
   t.fused_rank AS rank,
   t.fused_score AS score
-FROM rrf_ranking AS t
+FROM rrf_top AS t
 ORDER BY
   CASE WHEN TYPEOF(t.query_id) LIKE 'string collate%' THEN CAST(CAST(t.query_id AS STRING) AS BINARY) END,
   t.query_id,

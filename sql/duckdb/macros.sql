@@ -328,7 +328,8 @@ LEFT JOIN rrf_terms AS c
 ORDER BY
   CASE WHEN TYPEOF(t.query_id) SIMILAR TO '(?s)VARCHAR.*|ENUM.*' THEN ENCODE(CAST(t.query_id AS TEXT)) END,
   t.query_id,
-  COALESCE(f.fused_rank, 1e15),
+  f.fused_rank IS NULL,
+  COALESCE(f.fused_rank, 0),
   CASE WHEN TYPEOF(t.doc_id) SIMILAR TO '(?s)VARCHAR.*|ENUM.*' THEN ENCODE(CAST(t.doc_id AS TEXT)) END DESC,
   t.doc_id DESC,
   CASE WHEN TYPEOF(t.list_name) SIMILAR TO '(?s)VARCHAR.*|ENUM.*' THEN ENCODE(CAST(t.list_name AS TEXT)) END,

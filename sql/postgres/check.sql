@@ -6,6 +6,9 @@ WITH rrf_input AS (
     CAST(t.rank AS DOUBLE PRECISION) AS list_rank,
     CAST(t.weight AS DOUBLE PRECISION) AS weight
   FROM runs AS t
+), rrf_by_query AS (
+  SELECT
+    * FROM rrf_input ORDER BY query_id
 ), rrf_checked AS (
   SELECT
     t.query_id, t.list_id, t.doc_id, t.list_rank, t.weight,
@@ -19,7 +22,7 @@ WITH rrf_input AS (
       WHEN MIN(t.weight) OVER (PARTITION BY t.query_id, t.list_id, t.doc_id) < MAX(t.weight) OVER (PARTITION BY t.query_id, t.list_id, t.doc_id)
       THEN 'a document is repeated with different weights'
     END AS problem
-  FROM rrf_input AS t
+  FROM rrf_by_query AS t
 )
 SELECT
   t.query_id, t.list_id, t.doc_id,

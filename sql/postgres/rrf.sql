@@ -7,6 +7,9 @@ WITH rrf_input AS (
     CAST(t.rank AS DOUBLE PRECISION) AS list_rank,
     CAST(t.weight AS DOUBLE PRECISION) AS weight
   FROM runs AS t
+), rrf_by_query AS (
+  SELECT
+    * FROM rrf_input ORDER BY query_id
 ), rrf_votes AS (
   SELECT
     t.query_id, t.list_id, t.doc_id,
@@ -22,7 +25,7 @@ WITH rrf_input AS (
       END
     ) AS list_rank,
     CASE WHEN MIN(t.weight) < MAX(t.weight) THEN CAST('rrf: a document is repeated with different weights, in list ' || COALESCE(CAST(t.list_id AS TEXT), 'NULL') AS INT) ELSE MAX(t.weight) END AS weight
-  FROM rrf_input AS t
+  FROM rrf_by_query AS t
   GROUP BY
     t.query_id, t.doc_id, t.list_id
 ), rrf_counted AS (
@@ -48,7 +51,7 @@ WITH rrf_input AS (
     t.query_id, t.doc_id, t.fused_score,
     ROW_NUMBER() OVER (
       PARTITION BY t.query_id
-      ORDER BY t.fused_score DESC, CASE WHEN PG_TYPEOF(COALESCE(t.doc_id, NULL)) <> ALL ('{int2,int4,int8,numeric,float4,float8}') THEN CAST(t.doc_id AS TEXT) COLLATE "C" END DESC, t.doc_id DESC
+      ORDER BY t.fused_score DESC, CASE WHEN PG_TYPEOF(COALESCE(t.doc_id, NULL)) <> ALL ('{int2,int4,int8,numeric,float4,float8}'::regtype[]) THEN CAST(t.doc_id AS TEXT) COLLATE "C" END DESC, t.doc_id DESC
     ) AS fused_rank
   FROM rrf_sums AS t
 )
@@ -58,6 +61,6 @@ SELECT
   t.fused_score AS score
 FROM rrf_ranking AS t
 ORDER BY
-  CASE WHEN PG_TYPEOF(COALESCE(t.query_id, NULL)) <> ALL ('{int2,int4,int8,numeric,float4,float8}') THEN CAST(t.query_id AS TEXT) COLLATE "C" END,
+  CASE WHEN PG_TYPEOF(COALESCE(t.query_id, NULL)) <> ALL ('{int2,int4,int8,numeric,float4,float8}'::regtype[]) THEN CAST(t.query_id AS TEXT) COLLATE "C" END,
   t.query_id,
   t.fused_rank;

@@ -47,7 +47,7 @@ WITH rrf_input AS (
 ), rrf_ranking AS (
   SELECT
     t.doc_id, t.fused_score,
-    ROW_NUMBER() OVER (ORDER BY t.fused_score DESC, CASE WHEN PG_TYPEOF(COALESCE(t.doc_id, NULL)) <> ALL ('{int2,int4,int8,numeric,float4,float8}') THEN CAST(t.doc_id AS TEXT) COLLATE "C" END DESC, t.doc_id DESC) AS fused_rank
+    ROW_NUMBER() OVER (ORDER BY t.fused_score DESC, CASE WHEN PG_TYPEOF(COALESCE(t.doc_id, NULL)) <> ALL ('{int2,int4,int8,numeric,float4,float8}'::regtype[]) THEN CAST(t.doc_id AS TEXT) COLLATE "C" END DESC, t.doc_id DESC) AS fused_rank
   FROM rrf_sums AS t
 )
 SELECT

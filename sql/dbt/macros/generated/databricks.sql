@@ -12,8 +12,7 @@ WITH rrf_input AS (
   FROM {{ p.relation }} AS t
 ), rrf_by_query AS (
   SELECT
-    /*+ REPARTITION({{ p.bare_keys }}) */ *
-  FROM rrf_input
+    /*+ REPARTITION({{ p.bare_keys }}) */ * FROM rrf_input
 ), rrf_owners AS (
   SELECT
     m.chunk_id, m.doc_id,
@@ -132,8 +131,7 @@ WITH rrf_input AS (
   FROM {{ p.relation }} AS t
 ), rrf_by_query AS (
   SELECT
-    /*+ REPARTITION({{ p.bare_keys }}) */ *
-  FROM rrf_input
+    /*+ REPARTITION({{ p.bare_keys }}) */ * FROM rrf_input
 ), rrf_mapped AS (
   SELECT
     {{ p.keys_of_t }}, t.list_id, t.list_rank, t.weight,
@@ -227,8 +225,7 @@ WITH rrf_input AS (
   FROM {{ p.relation }} AS t
 ), rrf_by_query AS (
   SELECT
-    /*+ REPARTITION({{ p.bare_keys }}) */ *
-  FROM rrf_input
+    /*+ REPARTITION({{ p.bare_keys }}) */ * FROM rrf_input
 ), rrf_votes AS (
   SELECT
     {{ p.keys_of_t }}, t.list_id, t.doc_id,
@@ -297,8 +294,7 @@ WITH rrf_input AS (
   FROM {{ p.relation }} AS t
 ), rrf_by_query AS (
   SELECT
-    /*+ REPARTITION({{ p.bare_keys }}) */ *
-  FROM rrf_input
+    /*+ REPARTITION({{ p.bare_keys }}) */ * FROM rrf_input
 ), rrf_owners AS (
   SELECT
     m.chunk_id, m.doc_id,
@@ -363,8 +359,7 @@ WITH rrf_input AS (
   FROM {{ p.relation }} AS t
 ), rrf_by_query AS (
   SELECT
-    /*+ REPARTITION({{ p.bare_keys }}) */ *
-  FROM rrf_input
+    /*+ REPARTITION({{ p.bare_keys }}) */ * FROM rrf_input
 ), rrf_mapped AS (
   SELECT
     {{ p.keys_of_t }}, t.list_id, t.list_rank, t.weight,
@@ -404,8 +399,7 @@ WITH rrf_input AS (
   FROM {{ p.relation }} AS t
 ), rrf_by_query AS (
   SELECT
-    /*+ REPARTITION({{ p.bare_keys }}) */ *
-  FROM rrf_input
+    /*+ REPARTITION({{ p.bare_keys }}) */ * FROM rrf_input
 ), rrf_checked AS (
   SELECT
     {{ p.keys_of_t }}, t.list_id, t.doc_id, t.list_rank, t.weight,

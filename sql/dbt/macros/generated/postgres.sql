@@ -10,6 +10,9 @@ WITH rrf_input AS (
     CAST({{ p.rank }} AS DOUBLE PRECISION) AS list_rank,
     CAST({{ p.weight }} AS DOUBLE PRECISION) AS weight
   FROM {{ p.relation }} AS t
+), rrf_by_query AS (
+  SELECT
+    * FROM rrf_input ORDER BY {{ p.bare_keys }}
 ), rrf_owners AS (
   SELECT
     m.chunk_id, m.doc_id,
@@ -24,7 +27,7 @@ WITH rrf_input AS (
     m.chunk_id IN (
       SELECT
         t.doc_id
-      FROM rrf_input AS t
+      FROM rrf_by_query AS t
     )
   GROUP BY
     m.chunk_id, m.doc_id
@@ -34,7 +37,7 @@ WITH rrf_input AS (
     t.doc_id AS chunk_id,
     m.doc_id,
     COALESCE(m.owners, 0) AS owners
-  FROM rrf_input AS t
+  FROM rrf_by_query AS t
   LEFT JOIN rrf_owners AS m
     ON m.chunk_id = t.doc_id
 ), rrf_checked AS (
@@ -59,7 +62,7 @@ WITH rrf_input AS (
     {{ p.keys_of_t }}, t.list_id, t.doc_id, t.list_rank, t.weight, t.chunk_id,
     ROW_NUMBER() OVER (
       PARTITION BY {{ p.keys_of_t }}, t.list_id, t.doc_id
-      ORDER BY t.list_rank, CASE WHEN PG_TYPEOF(COALESCE(t.chunk_id, NULL)) <> ALL ('{int2,int4,int8,numeric,float4,float8}') THEN CAST(t.chunk_id AS TEXT) COLLATE "C" END DESC, t.chunk_id DESC, t.weight DESC
+      ORDER BY t.list_rank, CASE WHEN PG_TYPEOF(COALESCE(t.chunk_id, NULL)) <> ALL ('{int2,int4,int8,numeric,float4,float8}'::regtype[]) THEN CAST(t.chunk_id AS TEXT) COLLATE "C" END DESC, t.chunk_id DESC, t.weight DESC
     ) AS nth
   FROM rrf_checked AS t
 ), rrf_votes AS (
@@ -67,7 +70,7 @@ WITH rrf_input AS (
     {{ p.keys_of_t }}, t.list_id, t.doc_id, t.weight, t.chunk_id,
     ROW_NUMBER() OVER (
       PARTITION BY {{ p.keys_of_t }}, t.list_id
-      ORDER BY t.list_rank, CASE WHEN PG_TYPEOF(COALESCE(t.doc_id, NULL)) <> ALL ('{int2,int4,int8,numeric,float4,float8}') THEN CAST(t.doc_id AS TEXT) COLLATE "C" END DESC, t.doc_id DESC
+      ORDER BY t.list_rank, CASE WHEN PG_TYPEOF(COALESCE(t.doc_id, NULL)) <> ALL ('{int2,int4,int8,numeric,float4,float8}'::regtype[]) THEN CAST(t.doc_id AS TEXT) COLLATE "C" END DESC, t.doc_id DESC
     ) AS list_rank
   FROM rrf_repeats AS t
   WHERE
@@ -88,7 +91,7 @@ WITH rrf_input AS (
     {{ p.keys_of_t }}, t.list_id, t.doc_id, t.list_rank, t.weight, t.term,
     FIRST_VALUE(t.chunk_id) OVER (
       PARTITION BY {{ p.keys_of_t }}, t.doc_id
-      ORDER BY t.term DESC, CASE WHEN PG_TYPEOF(COALESCE(t.chunk_id, NULL)) <> ALL ('{int2,int4,int8,numeric,float4,float8}') THEN CAST(t.chunk_id AS TEXT) COLLATE "C" END DESC, t.chunk_id DESC
+      ORDER BY t.term DESC, CASE WHEN PG_TYPEOF(COALESCE(t.chunk_id, NULL)) <> ALL ('{int2,int4,int8,numeric,float4,float8}'::regtype[]) THEN CAST(t.chunk_id AS TEXT) COLLATE "C" END DESC, t.chunk_id DESC
       ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW
     ) AS chunk_id
   FROM rrf_terms AS t
@@ -104,7 +107,7 @@ WITH rrf_input AS (
     {{ p.keys_of_t }}, t.doc_id, t.fused_score, t.chunk_id,
     ROW_NUMBER() OVER (
       PARTITION BY {{ p.keys_of_t }}
-      ORDER BY t.fused_score DESC, CASE WHEN PG_TYPEOF(COALESCE(t.doc_id, NULL)) <> ALL ('{int2,int4,int8,numeric,float4,float8}') THEN CAST(t.doc_id AS TEXT) COLLATE "C" END DESC, t.doc_id DESC
+      ORDER BY t.fused_score DESC, CASE WHEN PG_TYPEOF(COALESCE(t.doc_id, NULL)) <> ALL ('{int2,int4,int8,numeric,float4,float8}'::regtype[]) THEN CAST(t.doc_id AS TEXT) COLLATE "C" END DESC, t.doc_id DESC
     ) AS fused_rank
   FROM rrf_sums AS t
 )
@@ -126,12 +129,15 @@ WITH rrf_input AS (
     CAST({{ p.rank }} AS DOUBLE PRECISION) AS list_rank,
     CAST({{ p.weight }} AS DOUBLE PRECISION) AS weight
   FROM {{ p.relation }} AS t
+), rrf_by_query AS (
+  SELECT
+    * FROM rrf_input ORDER BY {{ p.bare_keys }}
 ), rrf_mapped AS (
   SELECT
     {{ p.keys_of_t }}, t.list_id, t.list_rank, t.weight,
     t.doc_id AS chunk_id,
     CASE WHEN STRPOS(REVERSE(CAST(t.doc_id AS TEXT)), REVERSE({{ p.separator }})) = 0 THEN CAST(t.doc_id AS TEXT) ELSE SUBSTR(CAST(t.doc_id AS TEXT), 1, LENGTH(CAST(t.doc_id AS TEXT)) - STRPOS(REVERSE(CAST(t.doc_id AS TEXT)), REVERSE({{ p.separator }})) - LENGTH({{ p.separator }}) + 1) END AS doc_id
-  FROM rrf_input AS t
+  FROM rrf_by_query AS t
 ), rrf_checked AS (
   SELECT
     {{ p.keys_of_t }}, t.list_id, t.doc_id, t.weight, t.chunk_id,
@@ -150,7 +156,7 @@ WITH rrf_input AS (
     {{ p.keys_of_t }}, t.list_id, t.doc_id, t.list_rank, t.weight, t.chunk_id,
     ROW_NUMBER() OVER (
       PARTITION BY {{ p.keys_of_t }}, t.list_id, t.doc_id
-      ORDER BY t.list_rank, CASE WHEN PG_TYPEOF(COALESCE(t.chunk_id, NULL)) <> ALL ('{int2,int4,int8,numeric,float4,float8}') THEN CAST(t.chunk_id AS TEXT) COLLATE "C" END DESC, t.chunk_id DESC, t.weight DESC
+      ORDER BY t.list_rank, CASE WHEN PG_TYPEOF(COALESCE(t.chunk_id, NULL)) <> ALL ('{int2,int4,int8,numeric,float4,float8}'::regtype[]) THEN CAST(t.chunk_id AS TEXT) COLLATE "C" END DESC, t.chunk_id DESC, t.weight DESC
     ) AS nth
   FROM rrf_checked AS t
 ), rrf_votes AS (
@@ -158,7 +164,7 @@ WITH rrf_input AS (
     {{ p.keys_of_t }}, t.list_id, t.doc_id, t.weight, t.chunk_id,
     ROW_NUMBER() OVER (
       PARTITION BY {{ p.keys_of_t }}, t.list_id
-      ORDER BY t.list_rank, CASE WHEN PG_TYPEOF(COALESCE(t.doc_id, NULL)) <> ALL ('{int2,int4,int8,numeric,float4,float8}') THEN CAST(t.doc_id AS TEXT) COLLATE "C" END DESC, t.doc_id DESC
+      ORDER BY t.list_rank, CASE WHEN PG_TYPEOF(COALESCE(t.doc_id, NULL)) <> ALL ('{int2,int4,int8,numeric,float4,float8}'::regtype[]) THEN CAST(t.doc_id AS TEXT) COLLATE "C" END DESC, t.doc_id DESC
     ) AS list_rank
   FROM rrf_repeats AS t
   WHERE
@@ -179,7 +185,7 @@ WITH rrf_input AS (
     {{ p.keys_of_t }}, t.list_id, t.doc_id, t.list_rank, t.weight, t.term,
     FIRST_VALUE(t.chunk_id) OVER (
       PARTITION BY {{ p.keys_of_t }}, t.doc_id
-      ORDER BY t.term DESC, CASE WHEN PG_TYPEOF(COALESCE(t.chunk_id, NULL)) <> ALL ('{int2,int4,int8,numeric,float4,float8}') THEN CAST(t.chunk_id AS TEXT) COLLATE "C" END DESC, t.chunk_id DESC
+      ORDER BY t.term DESC, CASE WHEN PG_TYPEOF(COALESCE(t.chunk_id, NULL)) <> ALL ('{int2,int4,int8,numeric,float4,float8}'::regtype[]) THEN CAST(t.chunk_id AS TEXT) COLLATE "C" END DESC, t.chunk_id DESC
       ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW
     ) AS chunk_id
   FROM rrf_terms AS t
@@ -195,7 +201,7 @@ WITH rrf_input AS (
     {{ p.keys_of_t }}, t.doc_id, t.fused_score, t.chunk_id,
     ROW_NUMBER() OVER (
       PARTITION BY {{ p.keys_of_t }}
-      ORDER BY t.fused_score DESC, CASE WHEN PG_TYPEOF(COALESCE(t.doc_id, NULL)) <> ALL ('{int2,int4,int8,numeric,float4,float8}') THEN CAST(t.doc_id AS TEXT) COLLATE "C" END DESC, t.doc_id DESC
+      ORDER BY t.fused_score DESC, CASE WHEN PG_TYPEOF(COALESCE(t.doc_id, NULL)) <> ALL ('{int2,int4,int8,numeric,float4,float8}'::regtype[]) THEN CAST(t.doc_id AS TEXT) COLLATE "C" END DESC, t.doc_id DESC
     ) AS fused_rank
   FROM rrf_sums AS t
 )
@@ -217,6 +223,9 @@ WITH rrf_input AS (
     CAST({{ p.rank }} AS DOUBLE PRECISION) AS list_rank,
     CAST({{ p.weight }} AS DOUBLE PRECISION) AS weight
   FROM {{ p.relation }} AS t
+), rrf_by_query AS (
+  SELECT
+    * FROM rrf_input ORDER BY {{ p.bare_keys }}
 ), rrf_votes AS (
   SELECT
     {{ p.keys_of_t }}, t.list_id, t.doc_id,
@@ -232,7 +241,7 @@ WITH rrf_input AS (
       END
     ) AS list_rank,
     CASE WHEN MIN(t.weight) < MAX(t.weight) THEN CAST('rrf: a document is repeated with different weights, in list ' || COALESCE(CAST(t.list_id AS TEXT), 'NULL') AS INT) ELSE MAX(t.weight) END AS weight
-  FROM rrf_input AS t
+  FROM rrf_by_query AS t
   GROUP BY
     {{ p.keys_of_t }}, t.doc_id, t.list_id
 ), rrf_counted AS (
@@ -258,7 +267,7 @@ WITH rrf_input AS (
     {{ p.keys_of_t }}, t.doc_id, t.fused_score,
     ROW_NUMBER() OVER (
       PARTITION BY {{ p.keys_of_t }}
-      ORDER BY t.fused_score DESC, CASE WHEN PG_TYPEOF(COALESCE(t.doc_id, NULL)) <> ALL ('{int2,int4,int8,numeric,float4,float8}') THEN CAST(t.doc_id AS TEXT) COLLATE "C" END DESC, t.doc_id DESC
+      ORDER BY t.fused_score DESC, CASE WHEN PG_TYPEOF(COALESCE(t.doc_id, NULL)) <> ALL ('{int2,int4,int8,numeric,float4,float8}'::regtype[]) THEN CAST(t.doc_id AS TEXT) COLLATE "C" END DESC, t.doc_id DESC
     ) AS fused_rank
   FROM rrf_sums AS t
 )
@@ -283,6 +292,9 @@ WITH rrf_input AS (
     CAST({{ p.rank }} AS DOUBLE PRECISION) AS list_rank,
     CAST({{ p.weight }} AS DOUBLE PRECISION) AS weight
   FROM {{ p.relation }} AS t
+), rrf_by_query AS (
+  SELECT
+    * FROM rrf_input ORDER BY {{ p.bare_keys }}
 ), rrf_owners AS (
   SELECT
     m.chunk_id, m.doc_id,
@@ -297,7 +309,7 @@ WITH rrf_input AS (
     m.chunk_id IN (
       SELECT
         t.doc_id
-      FROM rrf_input AS t
+      FROM rrf_by_query AS t
     )
   GROUP BY
     m.chunk_id, m.doc_id
@@ -307,7 +319,7 @@ WITH rrf_input AS (
     t.doc_id AS chunk_id,
     m.doc_id,
     COALESCE(m.owners, 0) AS owners
-  FROM rrf_input AS t
+  FROM rrf_by_query AS t
   LEFT JOIN rrf_owners AS m
     ON m.chunk_id = t.doc_id
 ), rrf_checked AS (
@@ -345,12 +357,15 @@ WITH rrf_input AS (
     CAST({{ p.rank }} AS DOUBLE PRECISION) AS list_rank,
     CAST({{ p.weight }} AS DOUBLE PRECISION) AS weight
   FROM {{ p.relation }} AS t
+), rrf_by_query AS (
+  SELECT
+    * FROM rrf_input ORDER BY {{ p.bare_keys }}
 ), rrf_mapped AS (
   SELECT
     {{ p.keys_of_t }}, t.list_id, t.list_rank, t.weight,
     t.doc_id AS chunk_id,
     CASE WHEN STRPOS(REVERSE(CAST(t.doc_id AS TEXT)), REVERSE({{ p.separator }})) = 0 THEN CAST(t.doc_id AS TEXT) ELSE SUBSTR(CAST(t.doc_id AS TEXT), 1, LENGTH(CAST(t.doc_id AS TEXT)) - STRPOS(REVERSE(CAST(t.doc_id AS TEXT)), REVERSE({{ p.separator }})) - LENGTH({{ p.separator }}) + 1) END AS doc_id
-  FROM rrf_input AS t
+  FROM rrf_by_query AS t
 ), rrf_checked AS (
   SELECT
     {{ p.keys_of_t }}, t.list_id, t.doc_id, t.list_rank, t.weight, t.chunk_id,
@@ -382,6 +397,9 @@ WITH rrf_input AS (
     CAST({{ p.rank }} AS DOUBLE PRECISION) AS list_rank,
     CAST({{ p.weight }} AS DOUBLE PRECISION) AS weight
   FROM {{ p.relation }} AS t
+), rrf_by_query AS (
+  SELECT
+    * FROM rrf_input ORDER BY {{ p.bare_keys }}
 ), rrf_checked AS (
   SELECT
     {{ p.keys_of_t }}, t.list_id, t.doc_id, t.list_rank, t.weight,
@@ -395,7 +413,7 @@ WITH rrf_input AS (
       WHEN MIN(t.weight) OVER (PARTITION BY {{ p.keys_of_t }}, t.list_id, t.doc_id) < MAX(t.weight) OVER (PARTITION BY {{ p.keys_of_t }}, t.list_id, t.doc_id)
       THEN 'a document is repeated with different weights'
     END AS problem
-  FROM rrf_input AS t
+  FROM rrf_by_query AS t
 )
 SELECT
   {{ p.output_keys }}

@@ -1,0 +1,6 @@
+seeds:
+  - name: runs
+    data_tests:
+      - rrf_sql.valid_lists:
+          arguments:
+            weight: null
