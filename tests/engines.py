@@ -12,6 +12,8 @@ import uuid
 import duckdb
 import psycopg
 
+KINDS = ("text", "int", "float", "uuid", "collated")
+"""Each engine lists its `types` in this order."""
 NUMBERS = itertools.count()
 
 
@@ -32,7 +34,7 @@ class Engine:
         kinds = [types.get(column, kind) for column, kind in zip(columns, guess(rows, len(columns)), strict=True)]
         rows = [[self.value(value, kind) for value, kind in zip(row, kinds, strict=True)] for row in rows]
         name = name or f"t{next(NUMBERS)}"
-        source = self.store(name, columns, [self.types.get(kind, kind) for kind in kinds], rows)
+        source = self.store(name, columns, [self.types[KINDS.index(kind)] for kind in kinds], rows)
         return source or '"' + name.replace('"', '""') + '"'
 
     def value(self, value, kind):
@@ -60,7 +62,7 @@ class Engine:
 
 class DuckDB(Engine):
     dialect = "duckdb"
-    types = dict(text="VARCHAR", int="BIGINT", float="DOUBLE", uuid="UUID", collated="VARCHAR COLLATE en_us")
+    types = ("VARCHAR", "BIGINT", "DOUBLE", "UUID", "VARCHAR COLLATE en_us")
 
     def __init__(self):
         self.con = duckdb.connect()
@@ -72,7 +74,7 @@ class DuckDB(Engine):
 
 class SQLite(Engine):
     dialect = "sqlite"
-    types = dict(text="TEXT", int="INTEGER", float="REAL", uuid="TEXT", collated="TEXT COLLATE NOCASE")
+    types = ("TEXT", "INTEGER", "REAL", "TEXT", "TEXT COLLATE NOCASE")
 
     def __init__(self):
         self.con = sqlite3.connect(":memory:")
@@ -80,7 +82,7 @@ class SQLite(Engine):
 
 class Postgres(Engine):
     dialect = "postgres"
-    types = dict(text="text", int="bigint", float="float8", uuid="uuid", collated="text")
+    types = ("text", "bigint", "float8", "uuid", "text")
 
     def __init__(self, server):
         self.con = psycopg.connect(**server, autocommit=True)
@@ -93,7 +95,7 @@ class Postgres(Engine):
 
 class Spark(Engine):
     dialect, mark = "spark", "`"
-    types = dict(text="STRING", int="BIGINT", float="DOUBLE", uuid="STRING", collated="STRING COLLATE UNICODE")
+    types = ("STRING", "BIGINT", "DOUBLE", "STRING", "STRING COLLATE UNICODE")
 
     def __init__(self, **settings):
         from pyspark.sql import SparkSession
@@ -129,7 +131,7 @@ class Spark(Engine):
 
 class ClickHouse(Engine):
     dialect = "clickhouse"
-    types = dict(text="String", int="Int64", float="Float64", uuid="UUID", collated="String")
+    types = ("String", "Int64", "Float64", "UUID", "String")
 
     def __init__(self):
         from chdb import session
@@ -173,7 +175,7 @@ class BigQuery(Engine):
     """ZetaSQL, Google's implementation of BigQuery's language. It stores nothing, so a table is a SELECT."""
 
     dialect = "bigquery"
-    types = dict(text="STRING", int="INT64", float="FLOAT64", uuid="STRING", collated="STRING")
+    types = ("STRING", "INT64", "FLOAT64", "STRING", "STRING")
 
     def __init__(self):
         from zetasql.api import CatalogBuilder

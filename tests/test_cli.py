@@ -166,7 +166,9 @@ def test_an_interrupt_while_writing(write, large, stop, name):
     Path("temporary").mkdir()
     before = set(Path().rglob("*"))
     environment = os.environ | {"TMPDIR": str(Path("temporary").absolute())}
-    with subprocess.Popen([*COMMAND, "fuse", large, "-o", name], stderr=subprocess.PIPE, env=environment) as process:
+    # A shell starts background jobs with SIGINT ignored.
+    options = {"env": environment, "preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
+    with subprocess.Popen([*COMMAND, "fuse", large, "-o", name], stderr=subprocess.PIPE, **options) as process:
         while not any(Path().glob(".rrf-sql-*")) and process.poll() is None:
             time.sleep(0.002)
         time.sleep(0.03)
@@ -254,7 +256,8 @@ def test_sql_refuses(cli, arguments, message):
 
 
 def test_query_sees_the_views_and_macros(cli, pair):
-    sql = "SELECT (FROM lists SELECT count(*)), (FROM contributions SELECT count(*)), (SELECT count(*) FROM (FROM fused EXCEPT FROM rrf('lists')))"
+    sql = "SELECT (FROM lists SELECT count(*)), (FROM contributions SELECT count(*)), "
+    sql += "(SELECT count(*) FROM (FROM fused EXCEPT FROM rrf('lists')))"
     assert cli("query", sql, *pair, "--weight", "b=2").stdout.splitlines()[1] == "3,4,0"
     assert "give --qrels" in cli("query", "FROM qrels", *pair, status=2).stderr
     assert "the query failed" in cli("query", "SELEC", *pair, status=2).stderr

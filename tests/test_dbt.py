@@ -15,7 +15,8 @@ pytestmark = pytest.mark.heavy
 SEEDS = ROOT / "examples/dbt/seeds"
 ODD = 'it\'s \\ 100% "odd"'
 MORE_MODELS = {
-    "odd_lists": "select 's' as \"Shop\", query_id as q, case when list_id = 'keyword' then 'it''s \\ 100% \"odd\"' else list_id end as source,"
+    "odd_lists": "select 's' as \"Shop\", query_id as q,"
+    " case when list_id = 'keyword' then 'it''s \\ 100% \"odd\"' else list_id end as source,"
     " doc_id as sku, rank as \"order\" from {{ ref('runs') }}",
     "by_shop": f"{{{{ rrf_sql.rrf(ref('odd_lists'), query_id=['Shop', 'q'], list_id='source', doc_id='sku', rank='order', k=0.5,"
     f" weights={{{ODD!r}: 0.1}}, depth={{{ODD!r}: 2}}, chunk_separator='#') }}}}",

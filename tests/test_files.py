@@ -189,7 +189,7 @@ BAD = {
     "a short row": (TABLE + "q2,8\n", "line 5: fewer fields"),
     "a long row": (TABLE + "q2,8,0,25\n", "line 5: more fields"),
     "a longer row": (TABLE + "q2,8,0,25,1,1\n", "line 5: more fields"),
-    "an open quote": (TABLE + 'q2,"8,0.1\nq2,9,0.05\n', "line 5: a quote"),
+    "an open quote": (TABLE + 'q2,"8,0.1\nq2,9,0.05\n', "line 5: .*a quote"),
     "a thousands separator": ("qid\tdocid\tscore\nq\ta\t1,200\n", "line 2: the score '1,200'"),
     "a negative weight": ("list_id,doc_id,rank,weight\nA,a,1,-1\n", "line 2: the weight '-1'"),
     "a missing column": (

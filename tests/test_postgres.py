@@ -277,7 +277,8 @@ def test_names_stay_text(con):
         return '"' + name.replace('"', '""') + '"'
 
     con.execute(
-        f'CREATE TABLE {quoted(ODD)} AS SELECT id AS {quoted(ODD)}, fts AS "Order", embedding AS "select", shop AS "a\'b", body AS rank FROM docs WHERE id = 1001'
+        f'CREATE TABLE {quoted(ODD)} AS SELECT id AS {quoted(ODD)}, fts AS "Order", embedding AS "select", '
+        'shop AS "a\'b", body AS rank FROM docs WHERE id = 1001'
     )
     con.execute(
         Search.hybrid(

@@ -4,24 +4,19 @@ import csv
 import sys
 from pathlib import Path
 
-import numpy as np
-import onnxruntime
 import psycopg
-from huggingface_hub import hf_hub_download
-from tokenizers import Tokenizer
+from fastembed import TextEmbedding
+from fastembed.common.model_description import ModelSource, PoolingType
 
 from rrf_sql import Search
 
 MODEL = "Xenova/all-MiniLM-L6-v2"  # the ONNX export of sentence-transformers/all-MiniLM-L6-v2
-tokenizer = Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json"))
-model = onnxruntime.InferenceSession(hf_hub_download(MODEL, "onnx/model.onnx"))
+TextEmbedding.add_custom_model(MODEL, PoolingType.MEAN, normalization=True, sources=ModelSource(hf=MODEL), dim=384)
+model = TextEmbedding(MODEL)
 
 
 def embed(text):
-    tokens = tokenizer.encode(text)
-    ids = np.array([tokens.ids[: sum(tokens.attention_mask)]])
-    inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
-    return str(model.run(None, inputs)[0][0].mean(axis=0).tolist())
+    return str(next(iter(model.embed(text))).tolist())
 
 
 connection_string, text = sys.argv[1:]

@@ -62,10 +62,8 @@ def plan_for(fusion: "Fusion", names: Sequence[str] | None = None, label: Callab
     """The plan for a fusion's numbers. `names` are the lists, where known; `label` gives a list's `list_id`."""
     weights = per_list("weights", fusion.weights, names) if fusion.has_weight_values else {}
     lower = lower_lists(fusion.lower_is_better, names)
-    if lower is True:
-        merit = "-t.list_score"
-    else:
-        merit = by_list(dict.fromkeys(lower, "-t.list_score"), "t.list_score", label)
+    turned = "-t.list_score"
+    merit = turned if lower is True else by_list(dict.fromkeys(lower, turned), "t.list_score", label)
 
     def passes(limit: float, is_lower: bool) -> str:
         # Written with NOT, so that NaN stays in and meets the guard.

@@ -74,7 +74,7 @@ class _Writer:
             descending = bool(node.args.get("desc"))
             node.set("desc", descending or None)
             node.set(
-                "nulls_first", self.target.NULL_ORDERING == ("nulls_are_large" if descending else "nulls_are_small")
+                "nulls_first", ("nulls_are_large" if descending else "nulls_are_small") == self.target.NULL_ORDERING
             )
         elif isinstance(node, exp.Floor) and self.fragments.floor:
             node.replace(self.hold(self.fragments.floor.format(self.write(node.this))))
@@ -101,7 +101,8 @@ class _Writer:
             node.replace(self.hold(self.write(node)))
         elif isinstance(node, exp.Select | exp.Group) and node.expressions:
             items: list[exp.Expr] = []
-            for plain, run in groupby(node.expressions, lambda item: isinstance(item, exp.Column)):
+            for plain, group in groupby(node.expressions, lambda item: isinstance(item, exp.Column)):
+                run = list(group)
                 items += [self.hold(", ".join(map(self.write, run)))] if plain else run
             node.set("expressions", items)
 

@@ -91,7 +91,8 @@ def read_delimited(file: File, kind: Kind, chosen: Mapping[str, str], header: He
         is_text=True,
         separator=header.separator,
         malformed=f"(c{named} IS NULL AND trim(concat({', '.join(cells)}), ' ' || chr(9)) <> '') OR trim(c{width}) <> ''",
-        fault=f"CASE WHEN c{named} IS NULL THEN 'fewer' ELSE 'more' END || ' fields than the {width} of the header'",
+        fault=f"""CASE WHEN c{named} IS NULL THEN 'fewer fields than the {width} of the header, or a quote is not closed'
+                  ELSE 'more fields than the {width} of the header' END""",
     )
     if header.separator == ";":
         return [careful]

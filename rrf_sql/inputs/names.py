@@ -70,7 +70,7 @@ def _by_position(sources: Any) -> list[Named]:
     for n, item in enumerate(sources):
         name = str(n)
         if n in paths:
-            name = next((name for name, seen in zip(paths[n], counts, strict=True) if seen[name] == 1), "")
+            name = next((name for name, seen in zip(paths[n], counts, strict=True) if name and seen[name] == 1), "")
             if not name:
                 raise InputError(f"{shown(os.fspath(item))} is given twice; to count it twice, give it a weight of 2")
         inputs.append(item if isinstance(item, Named) else Named(name, item, explicit=False))

@@ -61,6 +61,7 @@ class Workspace:
         settings = {"temp_directory": str(self.folder / "spill"), "autoinstall_known_extensions": "false"}
         self._database = duckdb.connect(config={**settings})
         self._cursors = threading.local()
+        self._every_cursor: list[DuckDBPyConnection] = []
         if memory_limit is not None:
             try:
                 self.db.execute(f"SET memory_limit = {literal(str(memory_limit))}")
@@ -73,7 +74,8 @@ class Workspace:
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
         self.close()
-        if isinstance(error, duckdb.InterruptException) or isinstance(error and error.__cause__, KeyboardInterrupt):
+        # DuckDB turns Ctrl-C into one of these.
+        if isinstance(error, duckdb.InterruptException | RuntimeError) and "interrupted" in str(error).lower():
             raise KeyboardInterrupt from None
         if isinstance(error, duckdb.OutOfMemoryException):
             raise FusionError(f"out of memory; raise the memory limit ({first_line(error)})") from error
@@ -89,6 +91,7 @@ class Workspace:
         """This thread's connection."""
         if not hasattr(self._cursors, "own"):
             self._cursors.own = self._database.cursor().execute("SET enable_progress_bar = false")
+            self._every_cursor.append(self._cursors.own)
         cursor: DuckDBPyConnection = self._cursors.own
         return cursor
 
@@ -103,6 +106,10 @@ class Workspace:
         pool = ThreadPoolExecutor(threads)
         try:
             return list(counted(pool.map(work, items), len(items), activity))
+        except KeyboardInterrupt:
+            for cursor in self._every_cursor:
+                cursor.interrupt()
+            raise
         finally:
             pool.shutdown(cancel_futures=True)
             self.rows(f"SET threads = {threads}")

@@ -53,9 +53,8 @@ def _renamed(path: Path) -> Iterator[Path]:
                 scratch.chmod(target.stat().st_mode | 0o600)
         yield plain
         if finished is packed:
-            with plain.open("rb") as source, packed.open("wb") as sink:
-                with gzip.GzipFile("", "wb", 6, sink, mtime=0) as stream:
-                    shutil.copyfileobj(source, stream, 2**20)
+            with plain.open("rb") as source, packed.open("wb") as sink, gzip.GzipFile("", "wb", 6, sink, 0) as stream:
+                shutil.copyfileobj(source, stream, 2**20)
         finished.replace(target)
     finally:
         plain.unlink(missing_ok=True)

@@ -61,20 +61,20 @@ def contributions(figure: "Figure", workspace: Workspace, table: str, names: Seq
     )
     axes = figure.subplots()
     labels = {rank: f"{rank}. {_short(doc)}" for rank, doc, *_ in rows}
-    ends, handles = dict.fromkeys(((rank, side) for rank in labels for side in (False, True)), 0.0), []
+    ends = dict.fromkeys(((rank, side) for rank in labels for side in (False, True)), 0.0)
     for name in names:
         own = [(rank, value, place) for rank, _, list_id, value, place in rows if list_id == name]
         starts = [ends[rank, value < 0] for rank, value, _ in own]
         bars = axes.barh([list(labels).index(rank) for rank, _, _ in own], [value for _, value, _ in own], left=starts)
         axes.bar_label(bars, [f"{place:g}" for _, _, place in own], label_type="center", color="white", fontsize=8)
         ends.update({(rank, value < 0): start + value for (rank, value, _), start in zip(own, starts, strict=True)})
-        handles.append(bars)
+        bars.set_label(f" {_short(name)}")  # A legend skips a label that starts with an underscore.
     axes.set_yticks(range(len(labels)), labels.values())
     axes.invert_yaxis()
     axes.margins(y=0.01)
     query = f" for query {_short(workspace.value(f'SELECT min(query_id) FROM {table}'))}" if has_queries else ""
     axes.set(title=f"What each list contributes{query}", xlabel="contribution (the numbers are ranks in each list)")
-    figure.legend(handles, [f" {_short(name)}" for name in names], loc="outside right upper", frameon=False)
+    figure.legend(loc="outside right upper", frameon=False)
 
 
 def gains(figure: "Figure", workspace: Workspace, by_query: str, baseline: str | None) -> None:

@@ -79,7 +79,8 @@ def _lists_statements(query: Query) -> list[str]:
         for value, bad, message in query.rules()
     ]
     select = query.votes(query.candidates()).select(
-        "SELECT t.list_id, t.doc_id, t.list_rank, t.weight, t.list_score{chunk} FROM {source} AS t ORDER BY t.list_id ASC, t.list_rank ASC",
+        "SELECT t.list_id, t.doc_id, t.list_rank, t.weight, t.list_score{chunk} "
+        "FROM {source} AS t ORDER BY t.list_id ASC, t.list_rank ASC",
         chunk=", t.chunk_id" if query.search.document else "",
     )
     rows = f"RETURN QUERY\n{render(select, 'postgres')};"

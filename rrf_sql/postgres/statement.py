@@ -14,7 +14,7 @@ from rrf_sql.postgres.spec import Argument, Search
 DRIVERS = {
     "psycopg": ("%({name})s", "%", "%%"),
     "asyncpg": ("${number}", "(?!)", ""),
-    "sqlalchemy": (":{name}", r"(?<![:\w]):(?=\w)|(?<=\\):", r"\\:"),
+    "sqlalchemy": (":{name}", ":", r"\\:"),
 }
 
 # Postgres runs a CTE when its rows are first asked for, so these conditions fix the order: check, change, fetch, restore.

@@ -8,9 +8,7 @@
   } %}
   {% for name in given if name not in a %}{{ rrf_sql.refuse('unknown argument ' ~ name) }}{% endfor %}
   {% do a.update(given) %}
-  {% if target.type not in ['bigquery', 'clickhouse', 'databricks', 'duckdb', 'postgres', 'snowflake', 'spark', 'sqlite', 'trino'] %}
-    {{ rrf_sql.refuse('there is no SQL for the adapter ' ~ target.type) }}
-  {% elif a.weights is not none and a.weight is not none %}
+  {% if a.weights is not none and a.weight is not none %}
     {{ rrf_sql.refuse('weights come from a weight column or from weights, not from both') }}
   {% elif a.weights is not none and a.weights is not mapping %}
     {{ rrf_sql.refuse('weights is a dict by list name') }}
@@ -46,7 +44,7 @@
   {% endif %}
 
   {{ return({
-    'dialect': target.type, 'relation': relation,
+    'relation': relation,
     'input_keys': keys.input | join(', '), 'bare_keys': keys.bare | join(', '), 'keys_of_t': keys.of_t | join(', '),
     'aliased_keys': keys.aliased | join(', '), 'output_keys': keys.output | join(' '),
     'null_keys': keys.of_t | join(' IS NULL OR ') ~ ' IS NULL',

@@ -1,12 +1,10 @@
 {# Reciprocal rank fusion of a relation of ranked lists. docs/warehouses.md lists the arguments. #}
 {% macro rrf(relation) %}
   {% if varargs %}{{ rrf_sql.refuse('name every argument but the relation, as in k=60') }}{% endif %}
-  {% set p = rrf_sql.prepare(relation, kwargs) %}
-  {{ return(rrf_sql['fuse_' ~ p.dialect](p)) }}
+  {{ return(rrf_sql.fuse(rrf_sql.prepare(relation, kwargs))) }}
 {% endmacro %}
 
 {# Fails on each row that rrf, given the same arguments, would raise on. #}
 {% test valid_lists(model) %}
-  {% set p = rrf_sql.prepare(model, kwargs) %}
-  {{ rrf_sql['check_' ~ p.dialect](p) }}
+  {{ rrf_sql.check(rrf_sql.prepare(model, kwargs)) }}
 {% endtest %}

@@ -1,0 +1,23 @@
+"""Times the product beside its best peers, and checks that the results agree. See docs/benchmarks.md."""
+
+import argparse
+import importlib
+import tempfile
+from pathlib import Path
+
+from benchmarks.harness import Bench
+
+SECTIONS = ("files", "python", "analysis", "hybrid", "warehouses")
+
+parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"any of {', '.join(SECTIONS)} (default all)")
+parser.add_argument("--only", default="", metavar="TEXT", help="only the rows whose name holds this text")
+parser.add_argument("--repeats", type=int, default=3, help="the median of this many runs is reported")
+parser.add_argument("--folder", type=Path, help="keep the workloads here, for the next run")
+arguments = parser.parse_args()
+
+with tempfile.TemporaryDirectory() as scratch:
+    bench = Bench((arguments.folder or Path(scratch)).absolute(), arguments.repeats, arguments.only)
+    for section in arguments.sections or SECTIONS:
+        print(f"\n### {section}\n\n| Work | rrf-sql | Peer | Peer's time | Peer / rrf-sql |\n|---|--:|---|--:|--:|")
+        importlib.import_module(f"benchmarks.{section}").run(bench)

@@ -1,0 +1,68 @@
+"""`rrf-sql fuse`, file to file, as whole processes."""
+
+from benchmarks.harness import PEERS, RRF_SQL, SHARED, command, same_scores, trec
+
+ALL = 10**6
+# The workloads have no chunks, so "by document" cuts each id at its last 7.
+FLAGS = {
+    "plain": [],
+    "weighted": ["--weight", "run0=2"],
+    "document": ["--chunk-separator", "7"],
+    "score": ["--method", "sum"],
+}
+CASES = [
+    ("43 queries", "trec", "plain", ALL),
+    ("3M", "trec", "plain", ALL),
+    ("3M", "trec", "plain", 10),
+    ("21M", "trec", "plain", 10),
+    ("21M", "trec", "plain", 1000),
+    *(("3M", "trec", task, 10) for task in ("weighted", "document", "score")),
+    *(("3M", form, "plain", 10) for form in ("shuffled", "gz", "parquet", "csv", "json")),
+    *((workload, "trec", "plain", 10) for workload in ("3M long", "3M in 2", "3M in 20")),
+]
+
+
+def run(bench):
+    ours = bench.folder / "ours.trec"
+
+    def fuse(runs, *flags):
+        return command(RRF_SQL, "fuse", *runs, *flags, "-o", ours)
+
+    for workload, form, task, top in CASES:
+        name = f"{workload}, {form}, {task}, {'all rows' if top == ALL else f'top {top}'}"
+        if not bench.wants(name):
+            continue
+        runs = bench.runs(workload, form)
+        scripts = {
+            "DuckDB by hand": [PEERS / "duckdb_by_hand.py", task],
+            "Polars by hand": [PEERS / "polars_by_hand.py", task],
+        }
+        if task == "plain" and form in ("trec", "shuffled", "gz"):
+            scripts = {script: [SHARED / "baselines" / script] for script in ("hand_sql.py", "hand_polars.py")}
+        if form == "json":
+            del scripts["Polars by hand"]
+        peers = {peer: command(*words, bench.folder / peer, top, *runs) for peer, words in scripts.items()}
+        bench.compare(
+            name,
+            fuse(runs, *FLAGS[task], *([] if top == ALL else ["--top", top])),
+            peers,
+            15 if workload == "43 queries" else None,
+        )
+        for peer in peers:
+            same_scores(trec(ours), trec(bench.folder / peer))
+
+    if bench.wants(name := "3M, trec, plain, all rows, beside ranx"):
+        runs, theirs = bench.runs("3M"), bench.folder / "ranx.trec"
+        bench.compare(name, fuse(runs), {"ranx": command(SHARED / "baselines/with_ranx.py", theirs, *runs)}, repeats=1)
+        same_scores(trec(ours), trec(theirs))
+
+    if bench.wants(name := "21M long, trec, plain, all rows, --memory-limit 1GB"):
+        runs, theirs = bench.runs("21M long"), bench.folder / "theirs.trec"
+        peer = command(SHARED / "baselines/hand_sql.py", theirs, ALL, *runs)
+        bench.compare(name, fuse(runs, "--memory-limit", "1GB"), {"hand_sql.py, no limit": peer}, repeats=1)
+        same_scores(trec(ours), trec(theirs))
+
+    if bench.wants(name := "3M, trec, plain, top 1000, beside ten times the rows"):
+        bench.compare(
+            name, fuse(bench.runs("3M"), "--top", 1000), {"rrf-sql on 30M": fuse(bench.runs("30M"), "--top", 1000)}
+        )
