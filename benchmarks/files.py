@@ -3,11 +3,10 @@
 from benchmarks.harness import PEERS, RRF_SQL, SHARED, command, same_scores, trec
 
 ALL = 10**6
-# The workloads have no chunks, so "by document" cuts each id at its last 7.
 FLAGS = {
     "plain": [],
     "weighted": ["--weight", "run0=2"],
-    "document": ["--chunk-separator", "7"],
+    "document": ["--chunk-separator", "#"],
     "score": ["--method", "sum"],
 }
 CASES = [
@@ -16,7 +15,8 @@ CASES = [
     ("3M", "trec", "plain", 10),
     ("21M", "trec", "plain", 10),
     ("21M", "trec", "plain", 1000),
-    *(("3M", "trec", task, 10) for task in ("weighted", "document", "score")),
+    *(("3M", "trec", task, 10) for task in ("weighted", "score")),
+    ("3M", "chunked", "document", 10),
     *(("3M", form, "plain", 10) for form in ("shuffled", "gz", "parquet", "csv", "json")),
     *((workload, "trec", "plain", 10) for workload in ("3M long", "3M in 2", "3M in 20")),
 ]

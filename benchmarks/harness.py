@@ -86,7 +86,8 @@ class Bench:
         return self.only in name
 
     def runs(self, workload, form="trec"):
-        """The files of a workload, made on first use. `form` is trec, shuffled, gz, parquet, csv or json."""
+        """The files of a workload, made on first use. `form` is trec, shuffled, chunked, gz, parquet, csv or json."""
+        self.folder.mkdir(parents=True, exist_ok=True)
         if workload == "43 queries":
             return [SHARED / f"data/dl19/{name}.run" for name in ("bm25", "tasb")]
         folder = self.folder / workload.replace(" ", "-")
@@ -132,6 +133,11 @@ def _convert(source, path, form):
     elif form == "shuffled":
         duckdb.sql(
             f"COPY (FROM {trec(source)} ORDER BY hash(query_id, doc_id, list_id)) TO '{path}' (HEADER false, SEP ' ')"
+        )
+    elif form == "chunked":
+        chunk = "CAST(doc_id AS INT) // 5000 || '#' || CAST(doc_id AS INT) % 5000"
+        duckdb.sql(
+            f"COPY (SELECT * REPLACE ({chunk} AS doc_id) FROM {trec(source)}) TO '{path}' (HEADER false, SEP ' ')"
         )
     elif form == "json":
         queries = f"SELECT query_id, map(list(doc_id ORDER BY rank), list(score ORDER BY rank)) AS docs FROM {trec(source)} GROUP BY 1"

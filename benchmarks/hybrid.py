@@ -5,6 +5,7 @@ import re
 import statistics
 import subprocess
 import time
+from dataclasses import replace
 
 import duckdb
 import pghybrid
@@ -17,13 +18,14 @@ from tests import postgres_server
 
 # The two lists with nothing around them: the same scores and depth, in one round trip, and no fusion.
 LISTS_ALONE = """
-(SELECT id, ts_rank(fts, q, 1) AS score FROM docs,
+(SELECT id, ts_rank(fts, q) AS score FROM docs,
    CAST(replace(plainto_tsquery('english', %(text)s)::text, '&', '|') AS tsquery) AS q WHERE fts @@ q ORDER BY score DESC LIMIT 50)
 UNION ALL (SELECT id, embedding <=> %(vector)s::vector AS score FROM docs ORDER BY score LIMIT 50)"""
 
 # The usual two-CTE recipe: every word is required, and each list has 20 rows.
 RECIPE = """
-WITH near AS (SELECT id, rank() OVER (ORDER BY embedding <=> %(vector)s::vector) AS r FROM docs ORDER BY embedding <=> %(vector)s::vector LIMIT 20),
+WITH near AS (SELECT id, rank() OVER (ORDER BY embedding <=> %(vector)s::vector) AS r
+              FROM docs ORDER BY embedding <=> %(vector)s::vector LIMIT 20),
 words AS (SELECT id, rank() OVER (ORDER BY ts_rank_cd(fts, q) DESC) AS r FROM docs, plainto_tsquery('english', %(text)s) AS q
           WHERE fts @@ q ORDER BY ts_rank_cd(fts, q) DESC LIMIT 20)
 SELECT id FROM near FULL JOIN words USING (id)
@@ -73,10 +75,11 @@ def searches(server, search):
     peer = pghybrid.HybridSearch(config, execute=lambda sql, params: con.execute(sql, params).fetchall())
     return {
         "function": by_sql("SELECT * FROM hybrid_search(%(text)s, %(vector)s::vector)"),
+        "plain": by_sql("SELECT * FROM plain_search(%(text)s, %(vector)s::vector)"),
         "statement": by_sql(
             search.statement(), names=lambda text, vector: search.parameters(query_text=text, query_vector=vector)
         ),
-        "the lists alone": by_sql(LISTS_ALONE, "SET hnsw.iterative_scan = relaxed_order"),
+        "the lists alone": by_sql(LISTS_ALONE, "SET hnsw.ef_search = 60"),
         "pghybrid": lambda text, vector: [row.id for row in peer.search(text, embedding=VECTORS[vector], limit=10)],
         "the two-CTE recipe": by_sql(RECIPE),
     }
@@ -93,7 +96,7 @@ def many_clients(bench, server, con):
     )
     script = bench.folder / "search.sql"
     script.write_text(
-        "\\set n random(0, 92)\nSELECT h.* FROM queries AS q, hybrid_search(q.text, q.embedding) AS h WHERE n = :n"
+        "\\set n random(0, 92)\nSELECT h.* FROM queries AS q, hybrid_search(q.text, q.embedding) AS h WHERE n = :n;\n"
     )
     flags = [
         "-h",
@@ -128,17 +131,16 @@ def run(bench):
             if not bench.wants(size):
                 continue
             load(con, copies)
-            con.execute(search.sql())
+            con.execute(search.sql() + replace(search, name="plain_search", heads={}).sql())
             ways = searches(server, search)
             times, found = {name: [] for name in ways}, {name: {} for name in ways}
             for round_ in range(1 + (bench.repeats if copies == 1 else 1)):
-                for query, text, vector in [(query, text, str(vector)) for query, text, vector in QUERIES]:
-                    # In random order, so that no way always finds the caches warm.
-                    for name, way in random.Random(query + round_).sample(list(ways.items()), len(ways)):
+                for name, way in ways.items():
+                    for query, text, vector in [(query, text, str(vector)) for query, text, vector in QUERIES]:
                         start = time.perf_counter()
                         found[name][query] = way(text, vector)
                         times[name] += [time.perf_counter() - start] if round_ else []
-            assert found["function"] == found["statement"]
+            assert found["function"] == found["statement"] == found["plain"]
             assert (
                 statistics.fmean(
                     set(ids) <= set(found["the lists alone"][query]) for query, ids in found["function"].items()
@@ -150,7 +152,13 @@ def run(bench):
                 name: name + (f" (nDCG@10 {quality(found[name]):.3f})" if copies == 1 and "lists" not in name else "")
                 for name in ways
             }
-            for peer in list(ways)[2:]:
+            report(
+                f"{size}, function without its shortcut",
+                medians["plain"],
+                "the lists alone",
+                medians["the lists alone"],
+            )
+            for peer in list(ways)[3:]:
                 report(f"{size}, {labels['function']}", medians["function"], labels[peer], medians[peer])
             report(f"{size}, statement", medians["statement"], "the lists alone", medians["the lists alone"])
             if copies == 1:

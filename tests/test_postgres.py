@@ -1,6 +1,7 @@
 """Hybrid search, on PostgreSQL with pgvector, as an ordinary role."""
 
 import asyncio
+import dataclasses
 import random
 import re
 import uuid
@@ -123,6 +124,36 @@ def test_the_text_list(install, con, text, expected):
     con.add_notice_handler(notices.append)
     assert ids(search(query_text=text, query_vector=None)) == expected
     assert notices == []
+
+
+@pytest.mark.parametrize(
+    "column",
+    ["to_tsvector('english', body)", "setweight(to_tsvector('english', title), 'A') || to_tsvector('english', body)"],
+)
+def test_the_two_word_shortcut_changes_no_list(con, column):
+    rng, words = random.Random(1), [f"v{n}" for n in range(45)]
+    con.execute(f"""CREATE TEMP TABLE pages (id integer, title text, body text, embedding vector,
+                    fts tsvector GENERATED ALWAYS AS ({column}) STORED)""")
+    rows = [
+        (n, rng.choice(words), " ".join(rng.choices(words, k=rng.randint(1, 4)) * rng.choice([1, 1, 9])))
+        for n in range(900)
+    ]
+    con.cursor().executemany("INSERT INTO pages VALUES (%s, %s, %s)", rows)
+    search = Search.hybrid("pages", "id", "fts", "embedding", name="quick")
+    con.execute(search.sql() + dataclasses.replace(search, name="plain", heads={}).sql())
+    head = f"SELECT count(*) FROM (SELECT 'v1 v2 v3' AS query_text) AS args, LATERAL ({search.heads['text']}) AS l"
+    assert (con.execute(head).fetchall()[0][0] > 0) == ("setweight" not in column)
+    for _ in range(60):
+        text = " ".join(
+            rng.choices(words, k=rng.choice([1, 2, 3, 5, 9, 60, 200]))
+            + rng.choice([[], ["-v0"], ['"v1 v2"'], ["v3-v4"]])
+        )
+        arguments = [text, rng.choice([3, 10, 50])]
+        quick, plain = (
+            con.execute(f"SELECT * FROM {name}_lists(%s, NULL, depth => %s)", arguments).fetchall()
+            for name in ("quick", "plain")
+        )
+        assert quick == plain
 
 
 def test_stop_words_leave_the_vector_list_alone_at_full_depth(install):

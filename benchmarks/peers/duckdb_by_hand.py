@@ -6,6 +6,7 @@ import duckdb
 
 task, output, top, *runs = sys.argv[1:]
 columns = "{query_id: TEXT, z: TEXT, doc_id: TEXT, rank: INT, score: DOUBLE, tag: TEXT}"
+trec = f"read_csv({runs}, sep = ' ', header = false, auto_detect = false, filename = true, columns = {columns})"
 source = {
     "parquet": f"read_parquet({runs}, filename = true)",
     "csv": f"read_csv({runs}, filename = true, types = {{query_id: TEXT, doc_id: TEXT}})",
@@ -13,17 +14,18 @@ source = {
         FROM (SELECT filename, unnest(map_entries(content::JSON::MAP(TEXT, MAP(TEXT, DOUBLE)))) AS q FROM read_text({runs})))""",
 }.get(
     runs[0].rpartition(".")[2],
-    f"read_csv({runs}, sep = ' ', header = false, auto_detect = false, filename = true, columns = {columns})",
+    trec,
 )
 each_list = "PARTITION BY filename, query_id"
-ranked = f"(SELECT filename, query_id, doc_id, score, row_number() OVER ({each_list} ORDER BY score DESC, doc_id DESC) AS rank FROM {source})"
+ranked = f"""(SELECT filename, query_id, doc_id, score,
+    row_number() OVER ({each_list} ORDER BY score DESC, doc_id DESC) AS rank FROM {source})"""
 if runs[0].endswith(("parquet", "csv")):
     ranked = source
 
 terms = {
     "weighted": f"SELECT query_id, doc_id, CASE WHEN filename = '{runs[0]}' THEN 2 ELSE 1 END / (60 + rank) AS term FROM {ranked}",
     "document": f"""SELECT query_id, doc_id, 1 / (60 + row_number() OVER ({each_list} ORDER BY best DESC)) AS term FROM (
-        SELECT filename, query_id, regexp_replace(doc_id, '7[^7]*$', '') AS doc_id, max(score) AS best FROM {source} GROUP BY ALL)""",
+        SELECT filename, query_id, regexp_replace(doc_id, '#[^#]*$', '') AS doc_id, max(score) AS best FROM {source} GROUP BY ALL)""",
     "score": f"""SELECT query_id, doc_id, (score - min(score) OVER w) / (max(score) OVER w - min(score) OVER w) AS term
         FROM {source} WINDOW w AS ({each_list})""",
 }.get(task, f"SELECT query_id, doc_id, 1 / (60 + rank) AS term, filename, rank, score FROM {ranked}")

@@ -24,7 +24,7 @@ def terms(number, path):
     }
     frame = pl.scan_csv(path, separator=" ", has_header=False, schema=schema)
     if task == "document":
-        frame = frame.group_by("query_id", pl.col("doc_id").str.replace("7[^7]*$", "")).agg(score.max())
+        frame = frame.group_by("query_id", pl.col("doc_id").str.replace("#[^#]*$", "")).agg(score.max())
     weight = 2 if task == "weighted" and number == 0 else 1
     term = (
         ((score - score.min()) / (score.max() - score.min())).over("query_id")

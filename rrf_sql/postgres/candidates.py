@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from rrf_sql.builder.text import literal
 
-SCAN_SETTINGS = ("hnsw.iterative_scan", "ivfflat.iterative_scan")
 CHUNKS_PER_DOCUMENT = (4, 32)
 """How many chunks to fetch for each wanted document, in the first and the second try."""
 
@@ -15,71 +14,74 @@ class Source:
     name: str
     rows: str
     """What follows FROM: the user's SELECT as `l`."""
+    head: str | None
+    """The same, for a cheaper SELECT of only the best rows."""
     weight: str
     depth: str
     is_distance: bool
     """Lower is better, so an approximate index may serve the order."""
+    chunked: bool
+    id_type: str | None
+
+    def tries(self) -> list[str]:
+        """SELECTs of list_id, doc_id, list_score and [chunk_id]. The first that gives any rows gives the list.
+
+        An approximate index can stop early, and chunks can belong to few documents. A try that finds too few
+        documents gives none, and the last try is exact. A row whose score is NULL or NaN is not in its list.
+        """
+        chunk = ", l.chunk_id" if self.chunked else ""
+        columns = f"l.doc_id, l.score{chunk}"
+        order = "l.score" if self.is_distance else "l.score DESC NULLS LAST"
+        ties = "l.doc_id DESC" + (f"{chunk} DESC" if chunk else "")
+        doc_id = f"CAST(l.doc_id AS {self.id_type})" if self.id_type else "l.doc_id"
+        result = (
+            f"SELECT CAST({literal(self.name)} AS text) AS list_id, {doc_id} AS doc_id,"
+            f" CAST(l.score AS float8) AS list_score{chunk}\nFROM hits AS l WHERE CAST(l.score AS float8) <> 'NaN'"
+        )
+
+        def attempt(rows: str, rest: str, enough: str = "") -> str:
+            hits = f"WITH hits AS (\nSELECT {columns} FROM {rows}\n{rest}\n)\n"
+            return hits + result + (f" AND (SELECT {enough} FROM hits)" if enough else "")
+
+        def fetch(rows: str, factor: int, is_whole: bool = True) -> str:
+            size = self.depth if factor == 1 else f"{factor} * CAST({self.depth} AS bigint)"
+            enough = f"count({'DISTINCT doc_id' if self.chunked else '*'}) >= {self.depth}"
+            if self.is_distance:
+                # A second sort key would keep Postgres from using a vector index.
+                return attempt(
+                    rows, f"WHERE l.score IS NOT NULL ORDER BY {order} FETCH FIRST ({size}) ROWS WITH TIES", enough
+                )
+            return attempt(
+                rows, f"ORDER BY {order}, {ties} LIMIT {size}", enough + (f" OR count(*) < {size}" if is_whole else "")
+            )
+
+        factors = CHUNKS_PER_DOCUMENT if self.chunked else (1,)
+        tries = [fetch(self.head, factors[0], is_whole=False)] if self.head else []
+        tries += [fetch(self.rows, factor) for factor in factors if self.chunked or self.is_distance]
+        best_chunks = (
+            f"(SELECT DISTINCT ON (l.doc_id) {columns} FROM {self.rows} ORDER BY l.doc_id, {order}, {ties}) AS l"
+        )
+        exact = "WHERE l.score IS NOT NULL ORDER BY l.score + 0" if self.is_distance else f"ORDER BY {order}"
+        return [*tries, attempt(best_chunks if self.chunked else self.rows, f"{exact}, {ties} LIMIT {self.depth}")]
 
 
-def _tries(n: int, source: Source, chunked: bool) -> tuple[list[str], list[str]]:
-    """The CTEs of one list, and the SELECTs of which exactly one gives rows.
+def scan_settings(sources: Sequence[Source]) -> tuple[str, str, str]:
+    """Expressions that read the caller's settings into `saved`, change them, and restore them.
 
-    An approximate index can stop early, and chunks can belong to few documents. A try that finds too few documents
-    gives way to the next, and the last is exact. Postgres does not run a try that is not needed.
+    A vector index then finds a whole list in one pass, and scans on where a filter rejects rows.
     """
-    columns = "l.doc_id, l.score" + (", l.chunk_id" if chunked else "")
-    order = "l.score" if source.is_distance else "l.score DESC NULLS LAST"
-    ties = "l.doc_id DESC" + (", l.chunk_id DESC" if chunked else "")
-    every = f"list_{n}"
-    ctes = [f"{every} AS NOT MATERIALIZED (\n  SELECT {columns} FROM {source.rows}\n  WHERE {source.weight} > 0\n)"]
-    if not (chunked or source.is_distance):
-        return ctes, [f"SELECT * FROM {every} AS l ORDER BY {order}, {ties} LIMIT {source.depth}"]
+    depths = dict.fromkeys(source.depth for source in sources if source.is_distance)
+    wanted = ", ".join(f"{depth} + 10" for depth in depths) or "1"
+    changes = {
+        "hnsw.ef_search": f"CAST(LEAST(1000, GREATEST(CAST(saved[1] AS integer), 40, {wanted})) AS text)",
+        "hnsw.iterative_scan": "'relaxed_order'",
+        "ivfflat.iterative_scan": "'relaxed_order'",
+    }
+    read = [f"NULLIF(current_setting('{name}', TRUE), '')" for name in changes]
+    change = [f"set_config('{name}', {value}, TRUE)" for name, value in changes.items()]
+    restore = [f"set_config('{name}', saved[{n}], TRUE)" for n, name in enumerate(changes, 1)]
 
-    selects, failed = [], list[str]()
-    for factor in CHUNKS_PER_DOCUMENT if chunked else (1,):
-        name, size = (
-            f"{every}_try_{factor}",
-            source.depth if factor == 1 else f"{factor} * CAST({source.depth} AS BIGINT)",
-        )
-        # A second sort key would keep Postgres from using a vector index.
-        limit = f" FETCH FIRST ({size}) ROWS WITH TIES" if source.is_distance else f", {ties} LIMIT {size}"
-        where = " AND ".join([*failed, *(["l.score IS NOT NULL"] if source.is_distance else [])]) or "TRUE"
-        ctes.append(
-            f"{name} AS MATERIALIZED (\n  SELECT * FROM {every} AS l WHERE {where}\n  ORDER BY {order}{limit}\n)"
-        )
-        short = f"count({'DISTINCT doc_id' if chunked else '*'}) < {source.depth}"
-        short += "" if source.is_distance else f" AND count(*) = {size}"
-        selects.append(f"SELECT * FROM {name} WHERE NOT (SELECT {short} FROM {name})")
-        failed.append(f"(SELECT {short} FROM {name})")
-    exact = (
-        f"(SELECT DISTINCT ON (l.doc_id) * FROM {every} AS l ORDER BY l.doc_id, {order}, {ties})" if chunked else every
-    )
-    unindexed = order.replace("l.score", "l.score + 0")
-    return ctes, [
-        *selects,
-        f"SELECT * FROM {exact} AS l WHERE {' AND '.join(failed)}\n    ORDER BY {unindexed}, {ties} LIMIT {source.depth}",
-    ]
+    def array(items: list[str]) -> str:
+        return "ARRAY[\n    " + ",\n    ".join(items) + "]"
 
-
-def candidates(sources: Sequence[Source], chunked: bool, id_type: str | None) -> str:
-    """A SELECT of list_id, doc_id, list_score and [chunk_id]. A row whose score is NULL or NaN is not in its list."""
-    doc_id = f"CAST(l.doc_id AS {id_type})" if id_type else "l.doc_id"
-    ctes, lists = [], []
-    for n, source in enumerate(sources, 1):
-        own, selects = _tries(n, source, chunked)
-        ctes += own
-        tries = "\n    UNION ALL ".join(f"({select})" for select in selects)
-        lists.append(
-            f"SELECT {literal(source.name)} AS list_id, {doc_id} AS doc_id, CAST(l.score AS DOUBLE PRECISION) AS list_score"
-            f"{', l.chunk_id' if chunked else ''} FROM (\n    {tries}\n  ) AS l"
-        )
-    ctes.append("found AS (\n  " + "\n  UNION ALL\n  ".join(lists) + "\n)")
-    return "WITH " + ", ".join(ctes) + "\nSELECT * FROM found WHERE list_score <> 'NaN'"
-
-
-def scan_settings() -> tuple[str, str, str]:
-    """Expressions that read the caller's settings, let vector indexes scan on past `ef_search`, and restore `saved`."""
-    read = ", ".join(f"NULLIF(current_setting('{name}', TRUE), '')" for name in SCAN_SETTINGS)
-    change = ", ".join(f"set_config('{name}', 'relaxed_order', TRUE)" for name in SCAN_SETTINGS)
-    restore = ", ".join(f"set_config('{name}', saved[{n}], TRUE)" for n, name in enumerate(SCAN_SETTINGS, 1))
-    return f"ARRAY[{read}]", f"ARRAY[{change}]", f"ARRAY[{restore}]"
+    return array(read), array(change), array(restore)

@@ -1,11 +1,13 @@
-"""A search as functions: NAME fuses, NAME_lists gives the lists before fusion, and NAME_counts their sizes."""
+"""A search as functions: NAME fuses, NAME_lists gives the lists before fusion, and NAME_counts their sizes.
+
+NAME_fetch runs the user's SQL for them. It stands apart so that only its small statements are planned for each call.
+"""
 
 import hashlib
 from collections.abc import Sequence
 
-from rrf_sql.builder.pipeline import Pipeline
 from rrf_sql.builder.render import render, render_name
-from rrf_sql.builder.text import comment, literal, name_parts, verbatim
+from rrf_sql.builder.text import comment, literal, name_parts
 from rrf_sql.postgres.candidates import scan_settings
 from rrf_sql.postgres.query import Query
 from rrf_sql.postgres.spec import Search
@@ -67,30 +69,30 @@ def _result_columns(search: Search) -> dict[str, list[str]]:
     ]
     returned = [f"{_name(name)} {like(column)}" for name, column in search.returned().items()]
     return {
+        "_fetch": ["list_id text", doc_id, "list_score double precision", *chunk],
         "_lists": ["list_id text", doc_id, "rank bigint", "weight double precision", "score double precision", *chunk],
         "": [doc_id, "rank bigint", "score double precision", *parts, *chunk, *returned],
         "_counts": ["list_id text", "documents bigint", "asked bigint"],
     }
 
 
-def _lists_statements(query: Query) -> list[str]:
+def _fetch_statements(query: Query) -> list[str]:
     checks = [
         f"IF {bad} THEN\n  RAISE invalid_parameter_value USING MESSAGE = {message} || COALESCE({value}::text, 'NULL');\nEND IF;"
         for value, bad, message in query.rules()
     ]
-    select = query.votes(query.candidates()).select(
-        "SELECT t.list_id, t.doc_id, t.list_rank, t.weight, t.list_score{chunk} "
-        "FROM {source} AS t ORDER BY t.list_id ASC, t.list_rank ASC",
-        chunk=", t.chunk_id" if query.search.document else "",
-    )
-    rows = f"RETURN QUERY\n{render(select, 'postgres')};"
+    lists = []
+    for source in query.sources():
+        first, *later = (f"RETURN QUERY {select};" for select in source.tries())
+        fallbacks = "".join(f"\nIF NOT FOUND THEN\n{statement}\nEND IF;" for statement in later)
+        lists.append(f"{comment(f'The list {source.name}.')}IF {source.weight} > 0 THEN\n{first}{fallbacks}\nEND IF;")
     if not query.distances:
-        return [*checks, rows]
-    read, change, restore = scan_settings()
+        return [*checks, *lists]
+    read, change, restore = scan_settings(query.sources())
     return [
         *checks,
         f"DECLARE\n  saved text[] := {read};\n  ignored text[] := {change};\nBEGIN",
-        rows,
+        *lists,
         f"ignored := {restore};\nEND;",
     ]
 
@@ -99,11 +101,18 @@ def migration(search: Search) -> str:
     *schema, base = name_parts(search.name)
     signature, results = search.signature(), _result_columns(search)
     query = Query(search, {argument.name: f"args.{_name(argument.name)}" for argument in signature})
-    call = f"{_name(*schema, f'{base}_lists')}({', '.join(query.values.values())})"
-    columns = ("list_id", "doc_id", "list_rank", "weight", "list_score", *(["chunk_id"] if search.document else []))
-    lists = Pipeline((), columns, "").then(
-        "lists", "SELECT * FROM {call}", call=verbatim(f"{call} AS l({', '.join(columns)})")
+    values = ", ".join(query.values.values())
+    call = f"{_name(*schema, f'{base}_lists')}({values})"
+    votes = query.votes(f"SELECT * FROM {_name(*schema, f'{base}_fetch')}({values})")
+    lists = votes.select(
+        """SELECT t.list_id, t.doc_id, t.list_rank, t.weight, t.list_score{chunk}
+           FROM {source} AS t ORDER BY t.list_id ASC, t.list_rank ASC""",
+        chunk=", t.chunk_id" if search.document else "",
     )
+    # A plan for all values cannot use an index for `argument IS NULL OR column = argument`.
+    has_optional = any(argument.default for argument in signature[: len(search.arguments)])
+    planning = f"\nSET plan_cache_mode = {'force_custom_plan' if has_optional else 'auto'}"
+    planned_once = "\nSET plan_cache_mode = force_generic_plan"
     asked = ", ".join(f"({literal(name)}, CAST({depth} AS BIGINT))" for name, depth in query.depths().items())
     counts = f"""RETURN QUERY
 SELECT a.list_id, count(l.list_id), a.asked FROM (VALUES {asked}) AS a(list_id, asked)
@@ -141,16 +150,12 @@ LEFT JOIN {call} AS l ON l.list_id = a.list_id GROUP BY a.list_id, a.asked ORDER
         )
         + f"DO {dollar_quoted(stale)};\n"
         + function(
-            "_lists",
-            "The lists before fusion. Each call is planned with its own values, so indexes and filters stay in use.",
-            _lists_statements(query),
-            "\nSET plan_cache_mode = force_custom_plan SET jit = off",
+            "_fetch",
+            "Runs the SQL of each list.",
+            _fetch_statements(query),
+            f"{planning} SET jit = off",
         )
-        + function(
-            "",
-            "The fused ranking.",
-            [f"RETURN QUERY\n{query.page(lists)};"],
-            "\nSET plan_cache_mode = force_generic_plan",
-        )
+        + function("_lists", "The lists before fusion.", [f"RETURN QUERY\n{render(lists, 'postgres')};"], planned_once)
+        + function("", "The fused ranking.", [f"RETURN QUERY\n{query.page(votes)};"], planned_once)
         + function("_counts", "How many documents each list found, beside the depth that was asked of it.", [counts])
     )

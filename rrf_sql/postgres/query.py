@@ -9,7 +9,7 @@ from rrf_sql.builder.plan import Plan, by_list, plan_for
 from rrf_sql.builder.render import render
 from rrf_sql.builder.text import identifier, literal, qualified, subquery, verbatim
 from rrf_sql.options import lower_lists, per_list
-from rrf_sql.postgres.candidates import Source, candidates
+from rrf_sql.postgres.candidates import Source
 from rrf_sql.postgres.spec import Search
 
 
@@ -63,21 +63,23 @@ class Query:
             depth=by_list(depths, "0") if len(set(depths.values())) > 1 else depths.popitem()[1],
         )
 
-    def candidates(self) -> str:
+    def sources(self) -> list[Source]:
         search = self.search
-        alias = f"l(doc_id, score{', chunk_id' if search.document else ''})"
         before = f"{self.scope} AS args, LATERAL " if self.scope else ""
-        sources = [
+        alias = f"l(doc_id, score{', chunk_id' if search.document else ''})"
+        return [
             Source(
                 name,
                 f"{before}{subquery(sql)} AS {alias}",
+                f"{before}{subquery(search.heads[name])} AS {alias}" if name in search.heads else None,
                 self.values[f"{name}_weight"],
                 depth,
                 name in self.distances,
+                bool(search.document),
+                search.id_type,
             )
             for (name, sql), depth in zip(search.lists.items(), self.depths().values(), strict=True)
         ]
-        return candidates(sources, bool(search.document), search.id_type)
 
     def votes(self, select: str) -> Pipeline:
         """From a SELECT of candidates to the lists before fusion."""

@@ -30,6 +30,8 @@ class Search:
     """A SELECT for each list. Its first columns are the id, the score and, with `chunks`, the chunk's id."""
     arguments: Mapping[str, str] = field(default_factory=dict)
     """Each argument's type, and any `DEFAULT`. A SELECT reads one as `args.NAME`."""
+    heads: Mapping[str, str] = field(default_factory=dict)
+    """For a list, a cheaper SELECT of some of its rows, which outscore all its others. It is used if it has enough."""
     name: str = "hybrid_search"
     lower_is_better: Sequence[str] = ()
     fusion: Fusion = field(default_factory=Fusion)
@@ -45,7 +47,7 @@ class Search:
     """A further condition on the row of `table` whose columns are returned."""
 
     def __post_init__(self) -> None:
-        for name in ("lists", "arguments"):
+        for name in ("lists", "heads", "arguments"):
             value = getattr(self, name)
             if not isinstance(value, Mapping) or not all(
                 isinstance(text, str) and text.strip() for text in value.values()
@@ -86,6 +88,7 @@ class Search:
             if not any(re.search(pattern, sql) for sql in self.lists.values()):
                 raise OptionError(f"no list reads the argument {shown(name)}; write it as args.{name}")
         lower_lists(self.lower_is_better, list(self.lists))
+        per_list("heads", self.heads, list(self.lists))
 
     def signature(self) -> list[Argument]:
         """The user's arguments, then those of every search."""
