@@ -1,10 +1,12 @@
 """Times the product beside its best peers, and checks that the results agree. See docs/benchmarks.md."""
 
 import argparse
+import compileall
 import importlib
 import tempfile
 from pathlib import Path
 
+import rrf_sql
 from benchmarks.harness import Bench
 
 SECTIONS = ("files", "python", "analysis", "hybrid", "warehouses")
@@ -16,6 +18,8 @@ parser.add_argument("--repeats", type=int, default=3, help="the median of this m
 parser.add_argument("--folder", type=Path, help="keep the workloads here, for the next run")
 arguments = parser.parse_args()
 
+# As pip does when it installs, so that no timed run compiles the package.
+compileall.compile_dir(Path(rrf_sql.__file__).parent, quiet=1)
 with tempfile.TemporaryDirectory() as scratch:
     bench = Bench((arguments.folder or Path(scratch)).absolute(), arguments.repeats, arguments.only)
     for section in arguments.sections or SECTIONS:

@@ -137,7 +137,7 @@ def _convert(source, path, form):
     elif form == "chunked":
         chunk = "CAST(doc_id AS INT) // 5000 || '#' || CAST(doc_id AS INT) % 5000"
         duckdb.sql(
-            f"COPY (SELECT * REPLACE ({chunk} AS doc_id) FROM {trec(source)}) TO '{path}' (HEADER false, SEP ' ')"
+            f"COPY (SELECT * REPLACE ({chunk} AS doc_id) FROM {trec(source)}) TO '{path}' (HEADER false, SEP ' ', QUOTE '')"
         )
     elif form == "json":
         queries = f"SELECT query_id, map(list(doc_id ORDER BY rank), list(score ORDER BY rank)) AS docs FROM {trec(source)} GROUP BY 1"

@@ -1,5 +1,5 @@
 import sys
 
-from rrf_sql.cli.main import main
+from rrf_sql.cli.main import start
 
-sys.exit(main())
+sys.exit(start())

@@ -89,7 +89,7 @@ def test_chunk_map(engine, kind):
     assert got == plain(reference.fuse(rows, chunks=chunks, depth=4))
 
 
-@pytest.mark.parametrize("separator", ["#", "::", ".*", "é"])
+@pytest.mark.parametrize("separator", ["#", "::", ".*", "é", "]", "\\"])
 def test_separator_cuts_at_its_last_occurrence(engine, separator):
     ids = [text.replace("|", separator) for text in ("日|a|1", "日|a|2", "b|1", "whole", f"c{separator[0]}|3")]
     rows = [("q", "A", id_, rank, 1.0, None) for rank, id_ in enumerate(ids, 1)]

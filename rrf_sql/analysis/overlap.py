@@ -78,7 +78,7 @@ def report(job: Job) -> str:
     workspace, lists = job.workspace, job.lists
     if len(lists.facts) > MAX_LISTS:
         raise InputError(f"overlap compares up to {MAX_LISTS} lists, and there are {len(lists.facts)}")
-    job = job.with_top(job.fusion.top or 10)
+    job = job.with_top(job.fusion.top or 10).without_chunk_ids()
     query = "t.query_id" if lists.rows.keys else "0"
 
     def groups(batch: Batch) -> str:

@@ -82,7 +82,7 @@ def tune_job(job: Job, source: Any, metric: Metric, folds: int, method: str | No
         raise InputError(f"tune takes from 2 to {MAX_LISTS} lists, and there are {len(names)}")
     if not 2 <= count("folds", folds) <= MAX_FOLDS:
         raise OptionError(f"folds must be from 2 to {MAX_FOLDS}")
-    job = _without_weights(job)
+    job = _without_weights(job).without_chunk_ids()
     qrels = load_qrels(workspace, source, job.lists, job.doc_type)
     queries = workspace.value(f"SELECT count(DISTINCT query_id) FROM {qrels.table}")
     if queries < 2:

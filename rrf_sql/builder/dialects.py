@@ -53,7 +53,10 @@ DIALECTS = {
     "duckdb": Dialect(
         fail="ERROR({2})",
         bytewise="CASE WHEN TYPEOF({0}) SIMILAR TO '(?s)VARCHAR.*|ENUM.*' THEN ENCODE(CAST({0} AS TEXT)) END",
-        before_last=r"REGEXP_REPLACE({0}, '(?s)^(.*)' || REGEXP_ESCAPE({1}) || '.*', '\1')",
+        # The first pattern is four times faster.
+        before_last="IF(LENGTH({1}) = 1, "
+        "REGEXP_REPLACE({0}, REGEXP_ESCAPE({1}) || '[^' || REGEXP_ESCAPE({1}) || ']*$', ''), "
+        r"REGEXP_REPLACE({0}, '(?s)^(.*)' || REGEXP_ESCAPE({1}) || '.*', '\1'))",
     ),
     "postgres": Dialect(
         fail="CAST({2} AS INT)",

@@ -39,6 +39,8 @@ class Plan:
     """Bad rows raise. Off for rows that a loader has checked."""
     bytewise: bool = True
     """Ids may carry a collation or a type that does not sort by bytes."""
+    names_chunk: bool = True
+    """The result says which chunk contributed most."""
     unique: bool = False
     """No list repeats a document."""
 

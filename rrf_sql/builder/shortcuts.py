@@ -45,7 +45,9 @@ def prune(rows: Pipeline, plan: Plan, top: int, head: int, total_weight: float) 
     )
     return rows.after(candidates).then(
         "contenders",
-        """SELECT {carried} FROM {source} AS t SEMI JOIN {candidates} AS c ON {document}
+        # The first test reads one column and rejects nearly every row.
+        """SELECT {carried} FROM (FROM {source} WHERE doc_id IN (SELECT doc_id FROM {candidates})) AS t
+           SEMI JOIN {candidates} AS c ON {document}
            UNION ALL
            SELECT {carried} FROM {source} AS t SEMI JOIN (FROM {bars} WHERE NOT holds) AS b ON {query}""",
         carried=rows.carry(),

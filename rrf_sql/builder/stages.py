@@ -102,17 +102,25 @@ def threshold(rows: Pipeline, plan: Plan) -> Pipeline:
 
 
 def vote(rows: Pipeline, plan: Plan, whole_row: bool = False) -> Pipeline:
-    """Keep one row for each list and document: the one with the best rank."""
+    """Keep one row for each list and document: the one with the best rank. Lists of chunks are then renumbered."""
     if plan.unique:
         return rows
+    chunked = "chunk_id" in rows.columns
     best = guard("t.list_rank", row_rules(rows, plan) if plan.guarded else [])
-    if whole_row or plan.uses_scores or "chunk_id" in rows.columns:
-        if plan.guarded:
-            columns = tuple(name for name in rows.columns if name not in ("owners", "backwards"))
-            carried = rows.carry("owners", "backwards", "list_rank")
-            template = "SELECT {carried}, {best} AS list_rank FROM {source} AS t"
-            rows = rows.then("checked", template, columns, carried=carried, best=best)
-        return _vote_by_row(rows, plan)
+    by_row = whole_row or plan.uses_scores or (chunked and plan.names_chunk)
+    votes = _best_rows(rows, plan, best) if by_row else _best_ranks(rows, plan, best)
+    if not chunked:
+        return votes
+    return votes.then(
+        "renumbered",
+        """SELECT {carried}, ROW_NUMBER() OVER (PARTITION BY {keys}t.list_id ORDER BY t.list_rank ASC, {ties}) AS list_rank
+           FROM {source} AS t""",
+        carried=votes.carry("list_rank"),
+        ties=plan.descending("t.doc_id"),
+    )
+
+
+def _best_ranks(rows: Pipeline, plan: Plan, best: str) -> Pipeline:
     columns, weight = ("list_id", "doc_id", "list_rank"), ""
     if "weight" in rows.columns:
         rules = [("MIN(t.weight) < MAX(t.weight)", TWO_WEIGHTS)] if plan.guarded else []
@@ -127,30 +135,26 @@ def vote(rows: Pipeline, plan: Plan, whole_row: bool = False) -> Pipeline:
     )
 
 
-def _vote_by_row(rows: Pipeline, plan: Plan) -> Pipeline:
-    chunked = "chunk_id" in rows.columns
-    ties = [plan.descending("t.chunk_id")] if chunked else []
-    ties += [f"COALESCE({plan.merit}, -1e300) DESC"] if "list_score" in rows.columns else []
-    ties += ["t.weight DESC"] if "weight" in rows.columns else []
-    place = "t.list_rank"
-    if chunked:
-        place = rows.fill(
-            "ROW_NUMBER() OVER (PARTITION BY {keys}t.list_id ORDER BY t.list_rank ASC, {ties})",
-            ties=plan.descending("t.doc_id"),
+def _best_rows(rows: Pipeline, plan: Plan, best: str) -> Pipeline:
+    """Slower than `_best_ranks`, but it keeps the score and the chunk."""
+    if plan.guarded:
+        columns = tuple(name for name in rows.columns if name not in ("owners", "backwards"))
+        carried = rows.carry("owners", "backwards", "list_rank")
+        rows = rows.then(
+            "checked", "SELECT {carried}, {best} AS list_rank FROM {source} AS t", columns, carried=carried, best=best
         )
-    repeats = rows.then(
+    ties = {
+        "chunk_id": plan.descending("t.chunk_id"),
+        "list_score": f"COALESCE({plan.merit}, -1e300) DESC",
+        "weight": "t.weight DESC",
+    }
+    return rows.then(
         "repeats",
         """SELECT {carried}, ROW_NUMBER() OVER (PARTITION BY {keys}t.list_id, t.doc_id ORDER BY {order}) AS nth
            FROM {source} AS t""",
         carried=rows.carry(),
-        order=", ".join(["t.list_rank ASC", *ties]),
-    )
-    return repeats.then(
-        "votes",
-        "SELECT {carried}, {place} AS list_rank FROM {source} AS t WHERE t.nth = 1",
-        carried=repeats.carry("list_rank"),
-        place=place,
-    )
+        order=", ".join(["t.list_rank ASC", *(key for name, key in ties.items() if name in rows.columns)]),
+    ).then("votes", "SELECT {carried} FROM {source} AS t WHERE t.nth = 1", carried=rows.carry())
 
 
 def cut(votes: Pipeline, plan: Plan) -> Pipeline:
@@ -208,7 +212,7 @@ def add_up(terms: Pipeline, plan: Plan, extras: Mapping[str, str] | None = None)
         largest = f"GREATEST(MAX(ABS(t.term)) OVER ({document}), 1e-280)"
         windows.append(f"POWER(CAST(2 AS DOUBLE), FLOOR(LN({largest}) * 1.4427e0)) AS magnitude")
         total = f"{exact_sum('t.term / t.magnitude')} * MAX(t.magnitude)"
-    if "chunk_id" in terms.columns:
+    if "chunk_id" in terms.columns and plan.names_chunk:
         order = f"ORDER BY t.term DESC, {plan.descending('t.chunk_id')}"
         frame = "ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW"
         windows.append(f"FIRST_VALUE(t.chunk_id) OVER ({document} {order} {frame}) AS chunk_id")

@@ -1,5 +1,6 @@
 """Runs a command, and turns every way in which it can end into a short message and an exit status."""
 
+import gc
 import os
 import signal
 import sys
@@ -9,6 +10,14 @@ from importlib import import_module
 
 from rrf_sql.cli.parser import parse
 from rrf_sql.errors import FusionError, FusionWarning
+
+
+def start() -> int:
+    """The process is short and makes few cycles. Collecting them while importing and at exit takes a tenth of its time."""
+    gc.disable()
+    status = main()
+    gc.freeze()
+    return status
 
 
 def main(argv: Sequence[str] | None = None) -> int:

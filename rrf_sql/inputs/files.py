@@ -8,8 +8,8 @@ import shutil
 import sys
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any
@@ -20,6 +20,8 @@ from rrf_sql.local.workspace import Workspace
 
 MAX_LINE = 2_000_000
 HEAD_CHARACTERS = 65_536
+TELLING = b' \t#"\xef\xcc'
+"""Blanks, a comment, a quote, and the first bytes of a BOM and of a combining accent."""
 AS_IS = "compression = 'uncompressed', hive_partitioning = false"
 """Reader options that keep DuckDB from reading anything into a file's name."""
 
@@ -39,18 +41,20 @@ class File:
         return self.path.open(encoding="utf-8-sig", errors="surrogateescape")
 
     def holds(self, byte: bytes) -> bool:
-        """Nearly free, so it pays to ask before a check of every row."""
-        with self._mapped() as content:
-            return content.find(byte) >= 0
+        """For one of `TELLING`. It is nearly free, so it pays to ask before a check of every row."""
+        return ord(byte) not in self._lacks
+
+    @cached_property
+    def _lacks(self) -> set[int]:
+        lacks = set(TELLING)
+        with self.path.open("rb", buffering=0) as stream:
+            while block := stream.read(2**17):
+                lacks = {byte for byte in lacks if byte not in block}
+        return lacks
 
     def matches(self, pattern: bytes) -> bool:
-        with self._mapped() as content:
+        with self.path.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as content:
             return bool(re.search(pattern, content))
-
-    @contextmanager
-    def _mapped(self) -> Iterator[bytes | mmap.mmap]:
-        with self.path.open("rb") as stream:
-            yield mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) if self.magic else b""
 
     def head(self) -> str:
         """The start of the text, in whole lines where it has more than one."""

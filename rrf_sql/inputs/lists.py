@@ -60,11 +60,6 @@ class Lists:
     def size(self) -> int:
         return sum(facts.size for facts in self.facts)
 
-    @property
-    def rankings(self) -> int:
-        """The number of pairs of a list and a query."""
-        return sum(facts.queries for facts in self.facts)
-
     def label(self, name: str) -> str:
         return str(self.names.index(name))
 

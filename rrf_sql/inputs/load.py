@@ -60,7 +60,7 @@ def _load_file(workspace: Workspace, file: File, kind: Kind, chosen: Mapping[str
                 table = checked(workspace, attempt, kind, explain=False)
         table = table or checked(workspace, careful, kind)
     except UNREADABLE as error:
-        if "state machine" in str(error) and file.holds(b"\r"):
+        if "state machine" in str(error) and file.matches(b"\r"):
             return _load_file(workspace, with_plain_line_ends(workspace, file), kind, chosen)
         raise _explained(error, file) from None
     if careful.is_text and file.holds(b"\xcc"):

@@ -124,6 +124,8 @@ def _ranked(workspace: Workspace, run: Run, lists: Lists, fusion: Fusion, plan: 
         name = workspace.table(
             numbered.select("SELECT {carried} FROM {source} AS t ORDER BY {keys}t.list_id", carried=given.carry())
         )
+        if not table.raw.stored:
+            workspace.rows(f"DROP TABLE {table.name}")
         return Part.of_table(name)
     rank = f"CAST(t.rank AS {'BIGINT' if all(facts.whole_ranks for facts in run.lists) else 'DOUBLE'})"
     shift = per_list(lambda facts: "1" if facts.first_rank == 0 else "0")

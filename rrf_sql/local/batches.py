@@ -8,6 +8,7 @@ in each. Otherwise one sort makes it so.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby, pairwise
+from math import ceil
 
 from rrf_sql.builder.pipeline import Pipeline
 from rrf_sql.inputs.lists import Lists, Part
@@ -25,8 +26,11 @@ class Batch:
 def split(workspace: Workspace, lists: Lists, scale: int = 1) -> list[Batch]:
     """`scale` makes batches larger, for work that drops most rows at once."""
     size, limit = lists.size, BATCH_ROWS * scale
-    if size < 2 * limit or not lists.rows.keys:
+    if size < 2 * BATCH_ROWS or not lists.rows.keys:
         return [Batch(lists.rows, size)]
+    # So that every thread gets as many.
+    threads = workspace.threads
+    limit = ceil(size / (threads * ceil(size / limit / threads)))
     if batches := lists.parts and _by_ranges(workspace, lists.rows, lists.parts, limit):
         return batches
     table = workspace.table(f"FROM {lists.rows.source} ORDER BY query_id")

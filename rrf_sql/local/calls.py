@@ -5,6 +5,7 @@ from typing import Any
 from duckdb import DuckDBPyConnection, DuckDBPyRelation
 
 from rrf_sql.fusion import Fusion
+from rrf_sql.local.in_place import shrunk
 from rrf_sql.local.job import Job
 from rrf_sql.local.small import fuse_small
 from rrf_sql.local.workspace import Workspace
@@ -16,6 +17,8 @@ def run(
 ) -> DuckDBPyRelation:
     if not (columns or memory_limit) and (small := fuse_small(fusion, runs, con)) is not None:
         return small
+    if (fewer := shrunk(fusion, runs, con, columns)) is not None:
+        runs, columns = fewer, None
     with Workspace(con, memory_limit) as workspace:
         return workspace.result(Job.load(workspace, fusion, runs, columns).fused())
 

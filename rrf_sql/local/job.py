@@ -18,10 +18,10 @@ from rrf_sql.inputs.runs import load_runs
 from rrf_sql.inputs.values import Table
 from rrf_sql.local import batches
 from rrf_sql.local.batches import Batch
+from rrf_sql.local.pruning import Pruner
 from rrf_sql.local.workspace import Workspace
-from rrf_sql.options import Columns, per_list
+from rrf_sql.options import Columns
 
-PRUNE_FROM_ROWS = 100_000
 LIST_SORT_UP_TO_ROWS = 2_000_000
 
 
@@ -67,30 +67,15 @@ class Job:
         return any(facts.lightest < facts.heaviest for facts in self.lists.facts)
 
     @cached_property
-    def weights(self) -> list[float]:
-        """Each list's largest weight."""
-        given = per_list("weights", self.fusion.weights, self.lists.names)
-        return [given.get(facts.name, facts.heaviest) if facts.size else 0 for facts in self.lists.facts]
-
-    @cached_property
-    def head(self) -> int | None:
-        """How many ranks `shortcuts.prune` should look at first, where it applies and is likely to pay."""
-        top, k, lists = self.fusion.top, self.fusion.k, self.lists
-        if self.plan.method != "rrf" or not top or self.by_document or self.weights_vary or self.plan.keep:
-            return None
-        if lists.size < PRUNE_FROM_ROWS or not any(self.weights) or any(facts.last_start > 1 for facts in lists.facts):
-            return None
-        # With full lists, this depth makes every bar hold.
-        enough = int(sum(self.weights) / max(self.weights) * (k + top) - k) + 1
-        head = min(enough, lists.size // lists.rankings // 4)
-        return head if head >= min(enough, 4 * top) else None
+    def pruner(self) -> Pruner | None:
+        return Pruner.of(self.fusion, self.lists.facts)
 
     def split(self) -> list[Batch]:
         """The batches for a fusion. Also the moment to say that a list shares nothing with the others."""
         if self.lists.rows.keys:
             names = {n: facts.name for n, facts in enumerate(self.lists.facts) if facts.size}
             warn_of_strangers(self.workspace, stages.prepare(self.lists.rows, self.plan), names)
-        return batches.split(self.workspace, self.lists, scale=8 if self.head else 1)
+        return batches.split(self.workspace, self.lists, scale=16 if self.pruner else 1)
 
     def sorts_in_lists(self, parts: list[Batch]) -> bool:
         """Then each query's rows come out together and in order."""
@@ -107,8 +92,8 @@ class Job:
         """The stages from a batch to a ranking that is right down to the top."""
         rows = batch.rows
         plan = self.row_plan(rows) if self.plan.uses_scores or self.weights_vary else self.plan
-        if self.head and self.fusion.top:
-            rows = shortcuts.prune(rows, plan, self.fusion.top, self.head, sum(self.weights))
+        if pruner := self.pruner:
+            rows = shortcuts.prune(rows, plan, pruner.top, pruner.head, pruner.total_weight)
         sums = stages.add_up(stages.weigh(stages.counted(rows, plan, whole_row=self.weights_vary), plan), plan)
         return self.order(sums, batch, self.fusion.top)
 
@@ -117,6 +102,9 @@ class Job:
 
     def top(self, batch: Batch) -> str:
         return self.ranked(batch).select("FROM {source} WHERE fused_rank <= {top}", top=self.plan.top or "fused_rank")
+
+    def without_chunk_ids(self) -> "Job":
+        return replace(self, plan=replace(self.plan, names_chunk=False))
 
     def with_top(self, top: int) -> "Job":
         return replace(self, fusion=self.fusion.but(top=top), plan=replace(self.plan, top=str(top)))

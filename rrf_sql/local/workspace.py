@@ -8,6 +8,7 @@ import itertools
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import TracebackType
@@ -95,15 +96,19 @@ class Workspace:
         cursor: DuckDBPyConnection = self._cursors.own
         return cursor
 
+    @cached_property
+    def threads(self) -> int:
+        return int(self.value("SELECT current_setting('threads')"))
+
     def each(
         self, work: Callable[[Item], Outcome], items: Sequence[Item], activity: str, share: bool = False
     ) -> list[Outcome]:
         """Do the work for several items at once. Small statements run fastest with one thread each; large ones `share`."""
         if len(items) < 2:
             return [work(item) for item in items]
-        threads = self.value("SELECT current_setting('threads')")
-        self.rows(f"SET threads = {threads if share else max(1, threads // len(items))}")
-        pool = ThreadPoolExecutor(threads)
+        own = self.threads if share else max(1, self.threads // len(items))
+        pool = ThreadPoolExecutor(self.threads)
+        self.rows(f"SET threads = {own}")
         try:
             return list(counted(pool.map(work, items), len(items), activity))
         except KeyboardInterrupt:
@@ -112,7 +117,7 @@ class Workspace:
             raise
         finally:
             pool.shutdown(cancel_futures=True)
-            self.rows(f"SET threads = {threads}")
+            self.rows(f"SET threads = {self.threads}")
 
     def name(self, kind: str = "t") -> str:
         return f"{kind}{next(self._numbers)}"

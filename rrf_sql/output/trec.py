@@ -12,6 +12,7 @@ from rrf_sql.output.formats import copy, trec_fields
 
 def write_trec(job: Job, path: str | None) -> None:
     """Batches follow the order of the input. Splicing their files into query order costs far less than sorting rows."""
+    job = job.without_chunk_ids()
     workspace, batches = job.workspace, job.split()
     check = not job.lists.bare_ids or job.by_document
     with replacing(path) as scratch:

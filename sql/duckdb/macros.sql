@@ -154,18 +154,22 @@ WITH rrf_input AS (
   FROM rrf_checked AS t
 ), rrf_votes AS (
   SELECT
+    t.query_id, t.list_id, t.doc_id, t.list_rank, t.weight, t.chunk_id
+  FROM rrf_repeats AS t
+  WHERE
+    t.nth = 1
+), rrf_renumbered AS (
+  SELECT
     t.query_id, t.list_id, t.doc_id, t.weight, t.chunk_id,
     ROW_NUMBER() OVER (
       PARTITION BY t.query_id, t.list_id
       ORDER BY t.list_rank, CASE WHEN TYPEOF(t.doc_id) SIMILAR TO '(?s)VARCHAR.*|ENUM.*' THEN ENCODE(CAST(t.doc_id AS TEXT)) END DESC, t.doc_id DESC
     ) AS list_rank
-  FROM rrf_repeats AS t
-  WHERE
-    t.nth = 1
+  FROM rrf_votes AS t
 ), rrf_counted AS (
   SELECT
     t.query_id, t.list_id, t.doc_id, t.list_rank, t.weight, t.chunk_id
-  FROM rrf_votes AS t
+  FROM rrf_renumbered AS t
   WHERE
     t.list_rank <= COALESCE(depth, t.list_rank) AND t.weight > 0
 ), rrf_terms AS (
@@ -252,7 +256,7 @@ WITH rrf_input AS (
   FROM rrf_checked AS t
 ), rrf_votes AS (
   SELECT
-    t.query_id, t.list_id, t.doc_id, t.weight, t.list_rank
+    t.query_id, t.list_id, t.doc_id, t.list_rank, t.weight
   FROM rrf_repeats AS t
   WHERE
     t.nth = 1

@@ -80,15 +80,24 @@ WITH rrf_input AS (
     {{ p.aliased_keys }},
     t.list_id AS list_id,
     t.doc_id AS doc_id,
+    t.list_rank AS list_rank,
+    t.weight AS weight,
+    t.chunk_id AS chunk_id
+  FROM rrf_repeats AS t
+  WHERE
+    t.nth = 1
+), rrf_renumbered AS (
+  SELECT
+    {{ p.aliased_keys }},
+    t.list_id AS list_id,
+    t.doc_id AS doc_id,
     t.weight AS weight,
     t.chunk_id AS chunk_id,
     ROW_NUMBER() OVER (
       PARTITION BY {{ p.keys_of_t }}, t.list_id
       ORDER BY t.list_rank, if(match(toTypeName(t.doc_id), 'UUID|Enum'), toString(t.doc_id), '') DESC, t.doc_id DESC
     ) AS list_rank
-  FROM rrf_repeats AS t
-  WHERE
-    t.nth = 1
+  FROM rrf_votes AS t
 ), rrf_counted AS (
   SELECT
     {{ p.aliased_keys }},
@@ -97,7 +106,7 @@ WITH rrf_input AS (
     t.list_rank AS list_rank,
     t.weight AS weight,
     t.chunk_id AS chunk_id
-  FROM rrf_votes AS t
+  FROM rrf_renumbered AS t
   WHERE
     t.list_rank <= {{ p.depth }} AND t.weight > 0
 ), rrf_terms AS (
@@ -208,15 +217,24 @@ WITH rrf_input AS (
     {{ p.aliased_keys }},
     t.list_id AS list_id,
     t.doc_id AS doc_id,
+    t.list_rank AS list_rank,
+    t.weight AS weight,
+    t.chunk_id AS chunk_id
+  FROM rrf_repeats AS t
+  WHERE
+    t.nth = 1
+), rrf_renumbered AS (
+  SELECT
+    {{ p.aliased_keys }},
+    t.list_id AS list_id,
+    t.doc_id AS doc_id,
     t.weight AS weight,
     t.chunk_id AS chunk_id,
     ROW_NUMBER() OVER (
       PARTITION BY {{ p.keys_of_t }}, t.list_id
       ORDER BY t.list_rank, if(match(toTypeName(t.doc_id), 'UUID|Enum'), toString(t.doc_id), '') DESC, t.doc_id DESC
     ) AS list_rank
-  FROM rrf_repeats AS t
-  WHERE
-    t.nth = 1
+  FROM rrf_votes AS t
 ), rrf_counted AS (
   SELECT
     {{ p.aliased_keys }},
@@ -225,7 +243,7 @@ WITH rrf_input AS (
     t.list_rank AS list_rank,
     t.weight AS weight,
     t.chunk_id AS chunk_id
-  FROM rrf_votes AS t
+  FROM rrf_renumbered AS t
   WHERE
     t.list_rank <= {{ p.depth }} AND t.weight > 0
 ), rrf_terms AS (

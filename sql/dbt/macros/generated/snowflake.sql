@@ -64,18 +64,22 @@ WITH rrf_input AS (
   FROM rrf_checked AS t
 ), rrf_votes AS (
   SELECT
+    {{ p.keys_of_t }}, t.list_id, t.doc_id, t.list_rank, t.weight, t.chunk_id
+  FROM rrf_repeats AS t
+  WHERE
+    t.nth = 1
+), rrf_renumbered AS (
+  SELECT
     {{ p.keys_of_t }}, t.list_id, t.doc_id, t.weight, t.chunk_id,
     ROW_NUMBER() OVER (
       PARTITION BY {{ p.keys_of_t }}, t.list_id
       ORDER BY t.list_rank, IFF(IS_VARCHAR(TO_VARIANT(t.doc_id)), TO_BINARY(CAST(t.doc_id AS VARCHAR), 'UTF-8'), NULL) DESC, t.doc_id DESC
     ) AS list_rank
-  FROM rrf_repeats AS t
-  WHERE
-    t.nth = 1
+  FROM rrf_votes AS t
 ), rrf_counted AS (
   SELECT
     {{ p.keys_of_t }}, t.list_id, t.doc_id, t.list_rank, t.weight, t.chunk_id
-  FROM rrf_votes AS t
+  FROM rrf_renumbered AS t
   WHERE
     t.list_rank <= {{ p.depth }} AND t.weight > 0
 ), rrf_terms AS (
@@ -155,18 +159,22 @@ WITH rrf_input AS (
   FROM rrf_checked AS t
 ), rrf_votes AS (
   SELECT
+    {{ p.keys_of_t }}, t.list_id, t.doc_id, t.list_rank, t.weight, t.chunk_id
+  FROM rrf_repeats AS t
+  WHERE
+    t.nth = 1
+), rrf_renumbered AS (
+  SELECT
     {{ p.keys_of_t }}, t.list_id, t.doc_id, t.weight, t.chunk_id,
     ROW_NUMBER() OVER (
       PARTITION BY {{ p.keys_of_t }}, t.list_id
       ORDER BY t.list_rank, IFF(IS_VARCHAR(TO_VARIANT(t.doc_id)), TO_BINARY(CAST(t.doc_id AS VARCHAR), 'UTF-8'), NULL) DESC, t.doc_id DESC
     ) AS list_rank
-  FROM rrf_repeats AS t
-  WHERE
-    t.nth = 1
+  FROM rrf_votes AS t
 ), rrf_counted AS (
   SELECT
     {{ p.keys_of_t }}, t.list_id, t.doc_id, t.list_rank, t.weight, t.chunk_id
-  FROM rrf_votes AS t
+  FROM rrf_renumbered AS t
   WHERE
     t.list_rank <= {{ p.depth }} AND t.weight > 0
 ), rrf_terms AS (
