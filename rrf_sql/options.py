@@ -1,6 +1,5 @@
 """Checks and interprets the values that users give as options."""
 
-import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from numbers import Integral, Real
 from typing import Any, Literal, NoReturn
@@ -31,10 +30,12 @@ class FrozenDict(dict[str, Any]):
         return FrozenDict, (dict(self),)
 
 
-def finite(option: str, value: Any, low: float = -math.inf) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real) or not low <= value <= 1e100 or value < -1e100:  # type: ignore[operator]
-        raise OptionError(f"{option} must be a finite number{' >= 0' if low == 0 else ''}, not {shown(value)}")
-    return int(value) if isinstance(value, Integral) else float(value)
+def finite(option: str, value: Any, low: float = -1e100) -> float:
+    if isinstance(value, Real) and not isinstance(value, bool):
+        plain = int(value) if isinstance(value, Integral) else float(value)
+        if low <= plain <= 1e100:
+            return plain
+    raise OptionError(f"{option} must be a finite number{' >= 0' if low == 0 else ''}, not {shown(value)}")
 
 
 def count(option: str, value: Any) -> int:

@@ -5,6 +5,7 @@ import random
 import uuid
 
 import pytest
+import sqlglot
 
 from rrf_sql import Fusion, OptionError
 from tests import reference
@@ -321,3 +322,36 @@ def test_spark_shuffles_by_query_once(started):
     sql = Fusion(top=3, chunk_separator="#").sql(spark.table(LONG, GOOD), "spark")
     [(plan,)] = spark.rows(f"EXPLAIN {sql}")
     assert plan.count("Exchange hashpartitioning") == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "keywords"),
+    [
+        ("Postgres", "SELECT word FROM pg_get_keywords() WHERE catcode IN ('R', 'T')"),
+        (
+            "DuckDB",
+            "SELECT keyword_name FROM duckdb_keywords() WHERE keyword_category IN ('reserved', 'type_function')",
+        ),
+    ],
+)
+def test_every_reserved_word_can_name_a_table(started, name, keywords):
+    engine = started(name)
+    for (word,) in engine.rows(keywords):
+        engine.execute(f'CREATE OR REPLACE TEMP VIEW "{word}" AS SELECT 1 AS list_id, 7 AS "{word}", 1 AS place')
+        assert engine.rows(Fusion().sql(word, engine.dialect, columns=f"list_id,doc_id={word},rank=place")) == [
+            (7, 1, 1 / 61)
+        ]
+
+
+@pytest.mark.parametrize("dialect", ["snowflake", "trino", "databricks"])
+def test_dialects_without_an_engine_say_so_and_keep_text_as_text(dialect):
+    """They are only parsed, which proves less than running them."""
+    name = "".join(PIECES).replace("${", "")
+    sql = Fusion(weights={name: 2}, method="rbc").sql(
+        "runs", dialect, columns={"list_id": name, "doc_id": "d", "rank": "r"}
+    )
+    assert "do not execute it" in sql
+    [tree] = sqlglot.parse(sql, dialect)
+    assert name in {node.name for node in tree.find_all(sqlglot.exp.Literal)} & {
+        node.name for node in tree.find_all(sqlglot.exp.Identifier)
+    }

@@ -50,6 +50,7 @@ RUNS = {
     "a header": "qid Q0 docid rank score tag\n" + CLEAN,
     "MS MARCO": "q1\t007\t1\nq1\tcafé\t2\nq2\t7\t1\n",
     "three columns of scores": "q1 café 1.25\nq1 007 2.5\nq2 7 0.5\nq2 7 0.25\n",
+    "MS MARCO with every cell quoted": '"q1"\t"007"\t"1"\n"q1"\t"café"\t"2"\n"q2"\t"7"\t"1"\n',
     "ColBERT": "q1\t007\t1\t2.5\nq1\tcafé\t2\t1.25\nq2\t7\t1\t0.5\n",
     **{
         f"named {names}": TABLE.replace("query_id,doc_id,score", names)
@@ -59,6 +60,8 @@ RUNS = {
     "semicolons and decimal commas": TABLE.replace(",", ";").replace(".", ","),
     "TSV": TABLE.replace(",", "\t"),
     "a title": "My run, 2 January\n\n" + TABLE,
+    "a quoted title of two lines": '"My\nrun",,\n' + TABLE,
+    "a title with an open quote": '"My run\n' + TABLE,
     "empty rows": TABLE.replace("\nq2", "\n,,\nq2") + ",,\n",
     "stray blanks": TABLE.replace(",", " , "),
     "a stray blank in one cell": TABLE.replace("café", "café "),
@@ -134,6 +137,12 @@ def test_output_reads_back_exactly(cli, write, extension):
     ]
 
 
+def test_ids_with_separators_need_no_header(write):
+    assert fuse(write("run", "q Q0 a,id,rank,x 1 2.0 r\n")).fetchall() == [("q", "a,id,rank,x", 1, 1 / 61)]
+    run = write("run", "fix a tap\tpage 7\t1.5\nfix a tap\tpage 9\t0.2\n")
+    assert [row[:2] for row in fuse(run).fetchall()] == [("fix a tap", "page 7"), ("fix a tap", "page 9")]
+
+
 def test_an_integer_id_meets_the_same_id_as_text(write):
     frame = pd.DataFrame({"qid": [1, 1], "docno": [8, 7], "score": [2.0, 1.0]})
     assert fuse([frame, write("run", "1 Q0 7 1 1.0 r\n")]).fetchall()[0] == ("1", "7", 1, 1 / 62 + 1 / 61)
@@ -190,6 +199,9 @@ BAD = {
     "a long row": (TABLE + "q2,8,0,25\n", "line 5: more fields"),
     "a longer row": (TABLE + "q2,8,0,25,1,1\n", "line 5: more fields"),
     "an open quote": (TABLE + 'q2,"8,0.1\nq2,9,0.05\n', "line 5: .*a quote"),
+    "a quote that swallows a row": ('qid\tdocid\trank\nq\t"a\t1\nq\tb"\t2\n', "line 2: a quote is not closed"),
+    "zeros left by a crash": (MANY + "\0" * 50, "line 5001: this is not UTF-8"),
+    "a decimal comma in TREC": ("q Q0 a 1 2,5 r\n", "line 1: the score '2,5'"),
     "a thousands separator": ("qid\tdocid\tscore\nq\ta\t1,200\n", "line 2: the score '1,200'"),
     "a negative weight": ("list_id,doc_id,rank,weight\nA,a,1,-1\n", "line 2: the weight '-1'"),
     "a missing column": (
@@ -272,9 +284,19 @@ def test_sound_runs_do_not_warn(write):
         assert len(fuse([write("a", CLEAN), write("b", TABLE)])) == 3
 
 
-def test_a_column_that_may_hold_queries_warns():
-    with pytest.warns(FusionWarning, match="'search'"):
-        fuse(pd.DataFrame({"search": [1, 2], "doc_id": ["a", "b"], "rank": [1, 1]}))
+@pytest.mark.parametrize("known", [{}, {"query_id": 1}, {"list_id": "A"}])
+def test_an_unknown_column_of_lists_or_queries_is_not_ignored(known):
+    frame = pd.DataFrame({"source": [1, 1, 2, 2], "doc_id": list("abba"), "rank": [1, 2, 1, 2]} | known)
+    with pytest.raises(InputError, match="'source'"):
+        fuse(frame)
+    assert len(fuse(frame, columns="rank")) == 2
+    with pytest.warns(FusionWarning, match="'source'"):
+        fuse(frame.rename(columns={"rank": "score"}))
+
+
+def test_a_misspelt_column_is_not_replaced_by_a_usual_one(write):
+    with pytest.raises(InputError, match="no column is named 'scroe'"):
+        fuse(write("run.csv", TABLE), columns="score=scroe")
 
 
 @pytest.mark.parametrize("seed", range(40))

@@ -2,6 +2,7 @@
 
 import dataclasses
 import gc
+import io
 import math
 import pickle
 import random
@@ -235,6 +236,8 @@ def test_explain_says_why_a_document_is_not_there():
         ([["a", None]], {}, "item 2: the document id is missing"),
         ([[("a", math.nan)]], {}, "is not a finite number"),
         ([[("a", 1.0), "b"]], {}, r"item 2: expected \(doc_id, score\)"),
+        ([{"a": 1.7e308, "b": -1.7e308}], {"method": "sum"}, "is not a finite number"),
+        ([io.StringIO("q Q0 a 1 1 r")], {}, "expected a list"),
         ([[1.5]], {}, "not a float"),
         ([{"a", "b"}], {}, "ranked order"),
         ([["\ud800"]], {}, "list '0'"),
@@ -245,6 +248,7 @@ def test_explain_says_why_a_document_is_not_there():
         (pd.DataFrame({"doc_id": ["a", "b"], "rank": [1, 2], "weight": [1, None]}), {}, "row 2: the weight is missing"),
         (lists("ab"), {"chunks": {"a": "d"}}, "'b' is not in the chunk map"),
         (lists("a"), {"chunks": [("a", "d"), ("a", "e")]}, "two documents"),
+        (lists("aé"), {"chunks": {"a": "d", "e\u0301": "d"}}, "spells the accent"),
         (lists("a"), {"chunks": {"x": "d"}}, "matches no id"),
         (lists("a"), {"chunk_separator": "#"}, "no id holds"),
         (lists("a"), {"documents": [{"id": "a"}, {"id": "a"}]}, "two rows"),

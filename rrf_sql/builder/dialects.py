@@ -104,7 +104,7 @@ DIALECTS = {
         executed=False,
     ),
     "trino": Dialect(
-        fail="FAIL({2})",
+        fail="CAST({2} AS INTEGER)",
         bytewise=None,
         before_last=BY_REVERSING.format(find="STRPOS"),
         executed=False,

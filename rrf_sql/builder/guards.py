@@ -21,7 +21,7 @@ def row_rules(rows: Pipeline, plan: Plan) -> list[Rule]:
             ("t.weight IS NULL OR NOT (t.weight BETWEEN 0 AND 1e100)", "a weight is negative, NULL or not finite")
         )
     if "list_score" in has:
-        rules.append(("NOT (t.list_score BETWEEN -1e300 AND 1e300)", "a score is not finite"))
+        rules.append(("NOT (t.list_score BETWEEN -1e100 AND 1e100)", "a score is not finite"))
     if plan.uses_scores:
         rules.append(("t.list_score IS NULL", "a score is NULL"))
     if "owners" in has:

@@ -28,7 +28,8 @@ METHODS = {
 NORMS = {
     "none": "{merit}",
     "minmax": "t.unit",
-    "max": "CASE WHEN t.high > 0 THEN {merit} / t.high WHEN t.low = t.high THEN 1 ELSE 1 - ({merit} - t.high) / t.low END",
+    "max": """CASE WHEN t.high > 1e-100 THEN {merit} / t.high WHEN t.low = t.high THEN 1
+              ELSE 1 + ({merit} - t.high) / GREATEST(t.high, -t.low) END""",
     "zscore": "CASE WHEN t.low = t.high THEN 1 ELSE (t.unit - t.mean) / t.deviation END",
     "dbsf": "CASE WHEN t.low = t.high THEN 0.5e0 ELSE 0.5e0 + (t.unit - t.mean) / (6 * t.deviation) END",
 }

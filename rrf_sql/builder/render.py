@@ -18,14 +18,15 @@ RESERVED = """analyse analyze array asymmetric at authorization both cast check 
     grant group groups initially leading localtime new no of only order placing primary session_user symmetric
     system_user to trailing transaction trigger user variadic verbose add deferred nothing raise indexed account
     connection database gscluster increment issue minus organization regexp revoke sample start whenever normalize
-    prepare deallocate listagg skip trim uescape constraint grouping"""
+    prepare deallocate listagg skip trim uescape grouping auto current_path json_array json_exists json_object
+    json_query json_table json_value similar overlaps isnull notnull binary lambda pivot_longer pivot_wider unpack"""
 
 
 @cache
 def _reserved(dialect: str) -> frozenset[str]:
     target = sqlglot.Dialect.get_or_raise(dialect)
     words = [*target.tokenizer_class.KEYWORDS, *target.generator_class.RESERVED_KEYWORDS, *RESERVED.split()]
-    return frozenset(word.lower() for word in words)
+    return frozenset(word for phrase in words for word in phrase.lower().split())
 
 
 def _quote_if_needed(node: exp.Identifier, dialect: str) -> None:
@@ -76,6 +77,9 @@ class _Writer:
             node.set(
                 "nulls_first", ("nulls_are_large" if descending else "nulls_are_small") == self.target.NULL_ORDERING
             )
+        elif isinstance(node, exp.Least | exp.Greatest):
+            # Their arguments are never NULL either.
+            node.set("ignore_nulls", self.target.LEAST_GREATEST_IGNORES_NULLS)
         elif isinstance(node, exp.Floor) and self.fragments.floor:
             node.replace(self.hold(self.fragments.floor.format(self.write(node.this))))
         elif isinstance(node, exp.Literal) and node.is_string and self.fragments.substitutes and "${" in node.name:

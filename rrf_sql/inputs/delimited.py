@@ -3,61 +3,15 @@
 import csv
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice
 
 from rrf_sql.builder.text import literal
 from rrf_sql.errors import InputError
 from rrf_sql.inputs.files import AS_IS, MAX_LINE, File
+from rrf_sql.inputs.header import Header
 from rrf_sql.inputs.kinds import ID_ROLES, Kind, Raw, squeezed
 from rrf_sql.inputs.plain import read_fields
-
-TITLE_LINES = 30
-NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?")
-
-
-@dataclass(frozen=True)
-class Header:
-    line: int
-    separator: str
-    names: Sequence[str]
-
-    @property
-    def has_numbers(self) -> bool:
-        return any(map(NUMBER.fullmatch, self.names))
-
-
-def _split(number: int, line: str, separator: str) -> Header:
-    cells = line.split() if separator == " " else next(csv.reader([line], delimiter=separator))
-    return Header(number, separator, [cell.strip().strip('"') for cell in cells])
-
-
-def find_header(file: File, lines: Sequence[tuple[int, str]], kind: Kind, chosen: Mapping[str, str]) -> Header | None:
-    """The first line that names the columns we need; else one that was meant to; else None."""
-    rows = [_split(number, line, separator) for number, line in lines[:TITLE_LINES] for separator in ",\t;| "]
-    hits = [kind.find(row.names, chosen) for row in rows]
-    for row, found in zip(rows, hits, strict=True):
-        if not kind.missing(found) and not (row.has_numbers and row.separator in " \t"):
-            return row
-    named = [
-        (len(found), len(row.names), -n)
-        for n, (row, found) in enumerate(zip(rows, hits, strict=True))
-        if not row.has_numbers
-    ]
-    if named and max(named)[0]:
-        return rows[-max(named)[2]]
-    if not rows:
-        return None if kind.layouts else Header(1, ",", [])
-    first = max(rows[:4], key=lambda row: len(row.names))
-    is_plain = len(rows[4].names) >= min(kind.layouts, default=1000) and not re.search('^"|[,;] ', lines[0][1])
-    if len(first.names) > 1 and not first.has_numbers and not (is_plain and 2 in kind.layouts):
-        return first
-    if is_plain or (kind.layouts and (len(first.names) < 2 or (first.separator == "\t" and '"' not in lines[0][1]))):
-        return None
-    needed = ", ".join(roles[0] for roles in kind.required)
-    raise InputError(
-        f"{file.label}, line {first.line}: there is no header row; add one that names the columns, such as {needed}"
-    )
 
 
 def read_delimited(file: File, kind: Kind, chosen: Mapping[str, str], header: Header, head: str) -> list[Raw]:
@@ -79,6 +33,11 @@ def read_delimited(file: File, kind: Kind, chosen: Mapping[str, str], header: He
     stray = file.holds(b" ") and not quotes_blanks
     cells = [f"nullif(trim(c{n}, ' '), '')" if stray else f"nullif(c{n}, '')" for n in range(width)]
     named = max(n for n, name in enumerate(header.names) if name)
+    # An id that holds a line end and a separator has swallowed the rows after it.
+    swallows = [
+        f"(contains(c{n}, chr(10)) AND contains(c{n}, '{header.separator}'))" for n in roles if roles[n] in ID_ROLES
+    ]
+    open_quote = " OR ".join(swallows) if file.holds(b'"') else "FALSE"
     careful = Raw(
         file.label,
         # An empty cell reads as '' and a missing one as NULL, so the width of each row can be checked.
@@ -90,8 +49,10 @@ def read_delimited(file: File, kind: Kind, chosen: Mapping[str, str], header: He
         layout="beir" if "corpusid" in map(squeezed, header.names) else "table",
         is_text=True,
         separator=header.separator,
-        malformed=f"(c{named} IS NULL AND trim(concat({', '.join(cells)}), ' ' || chr(9)) <> '') OR trim(c{width}) <> ''",
-        fault=f"""CASE WHEN c{named} IS NULL THEN 'fewer fields than the {width} of the header, or a quote is not closed'
+        malformed=f"""(c{named} IS NULL AND trim(concat({", ".join(cells)}), ' ' || chr(9)) <> '')
+                      OR trim(c{width}) <> '' OR {open_quote}""",
+        fault=f"""CASE WHEN {open_quote} THEN 'a quote is not closed'
+                  WHEN c{named} IS NULL THEN 'fewer fields than the {width} of the header, or a quote is not closed'
                   ELSE 'more fields than the {width} of the header' END""",
     )
     if header.separator == ";":
@@ -102,7 +63,7 @@ def read_delimited(file: File, kind: Kind, chosen: Mapping[str, str], header: He
         source=source([types.get(roles.get(n, ""), "VARCHAR") for n in range(width)], "parallel = true"),
         columns={role: cells[n] if stray and role in ID_ROLES else f"c{n}" for role, n in found.items()},
         types=types,
-        malformed="FALSE",
+        malformed=open_quote,
     )
     return [quick, careful]
 

@@ -20,8 +20,8 @@ from rrf_sql.local.workspace import Workspace
 
 MAX_LINE = 2_000_000
 HEAD_CHARACTERS = 65_536
-TELLING = b' \t#"\xef\xcc'
-"""Blanks, a comment, a quote, and the first bytes of a BOM and of a combining accent."""
+TELLING = b' \t#"\0\xef\xcc'
+"""Blanks, a comment, a quote, NUL, and the first bytes of a BOM and of a combining accent."""
 AS_IS = "compression = 'uncompressed', hive_partitioning = false"
 """Reader options that keep DuckDB from reading anything into a file's name."""
 
@@ -63,6 +63,9 @@ class File:
         if self.magic == b"PK\x03\x04":
             raise InputError(f"{self.label}: this is a workbook or a zip file; save the sheet as CSV UTF-8")
         self.require_utf8(iter(text.split("\n")))
+        if self.holds(b"\0"):
+            with self.open() as stream:
+                self.require_utf8(stream)
         return text.rpartition("\n")[0] or text if len(text) == HEAD_CHARACTERS else text
 
     def require_utf8(self, lines: Iterator[str]) -> None:
@@ -77,10 +80,11 @@ class File:
             return f"line {next(islice(numbers, n - 1, None), n)}"
 
 
-def with_plain_line_ends(workspace: Workspace, file: File) -> File:
-    """DuckDB's CSV reader takes any line end, but only one kind in a file."""
+def tidied(workspace: Workspace, file: File, title_lines: int = 0) -> File:
+    """A copy for DuckDB's CSV reader, which takes only one kind of line end and reads quotes in lines that it skips."""
     copy = workspace.folder / workspace.name("input")
     with file.open() as stream, copy.open("w", encoding="utf-8", errors="surrogateescape", newline="") as target:
+        target.writelines("\n" for _ in islice(stream, title_lines))
         shutil.copyfileobj(stream, target)
     return File(file.label, copy, file.magic)
 

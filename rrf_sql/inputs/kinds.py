@@ -49,7 +49,7 @@ class Kind:
                 found[role] = names.index(name) if name in names else keys.index(squeezed(name))
         for role, spellings in self.spellings.items():
             free = (keys.index(key) for key in spellings if key in keys and keys.index(key) not in found.values())
-            if role not in found and (position := next(free, None)) is not None:
+            if role not in found and chosen.get(role, role) == role and (position := next(free, None)) is not None:
                 found[role] = position
         return found
 
@@ -60,7 +60,7 @@ class Kind:
         """`find`, or an error that says which columns there are."""
         found, keys = self.find(names, chosen), [squeezed(name) for name in names]
         for role, name in chosen.items():
-            if role not in found:
+            if role not in found and name != role:
                 raise InputError(f"{where}: no column is named {shown(name)}; found {listed(list(names))}")
         if missing := self.missing(found):
             if self is RUN and "doc_id" in found and set(keys) & set(GRADE):

@@ -11,9 +11,10 @@ from typing import Any
 import duckdb
 
 from rrf_sql.errors import InputError
-from rrf_sql.inputs.delimited import find_header, read_delimited
-from rrf_sql.inputs.files import MAX_LINE, File, open_file, with_plain_line_ends
+from rrf_sql.inputs.delimited import read_delimited
+from rrf_sql.inputs.files import MAX_LINE, File, open_file, tidied
 from rrf_sql.inputs.frames import is_frame, read_frame, read_typed
+from rrf_sql.inputs.header import find_header
 from rrf_sql.inputs.json_files import is_json, read_json
 from rrf_sql.inputs.kinds import Kind, Raw
 from rrf_sql.inputs.objects import read_objects
@@ -61,7 +62,7 @@ def _load_file(workspace: Workspace, file: File, kind: Kind, chosen: Mapping[str
         table = table or checked(workspace, careful, kind)
     except UNREADABLE as error:
         if "state machine" in str(error) and file.matches(b"\r"):
-            return _load_file(workspace, with_plain_line_ends(workspace, file), kind, chosen)
+            return _load_file(workspace, tidied(workspace, file), kind, chosen)
         raise _explained(error, file) from None
     if careful.is_text and file.holds(b"\xcc"):
         warn_of_decomposed_ids(workspace, table)
@@ -79,6 +80,8 @@ def _readers(workspace: Workspace, file: File, kind: Kind, chosen: Mapping[str, 
         :200
     ]
     header = find_header(file, lines, kind, chosen)
+    if header and '"' in "".join(head.split("\n")[: header.line - 1]):
+        return _readers(workspace, tidied(workspace, file, header.line - 1), kind, chosen)
     return read_delimited(file, kind, chosen, header, head) if header else read_plain(file, kind, lines)
 
 

@@ -35,6 +35,9 @@ def load_chunk_map(workspace: Workspace, source: Any, lists: Lists) -> tuple[str
         why = "it has no rows" if own is None else f"its chunks are like {shown(own)}, theirs like {shown(example)}"
         raise InputError(f"{table.label} matches no id of the runs: {why}")
     if mapped < chunks:
+        spelling = f"nfc_normalize(CAST(chunk_id AS VARCHAR)) = nfc_normalize({literal(str(example))})"
+        if twin := workspace.value(f"SELECT chunk_id FROM {table.name} WHERE {spelling}"):
+            raise InputError(f"{table.label} spells the accent of the chunk {example!a} in another way: {twin!a}")
         raise InputError(
             f"{table.label}: the chunk {shown(example)} is not in the chunk map ({chunks - mapped} of {chunks} are not)"
         )
@@ -102,5 +105,9 @@ def load_documents(workspace: Workspace, source: Any, fused: str, doc_type: str)
         raise InputError(f"{table.label} has none of the fused documents, whose ids are like {shown(missing[0])}")
     if missing:
         warn(f"{table.label} lacks {len(missing)} of the {wanted} fused documents, such as {shown(missing[0])}")
-    names = [f"doc_{name}" if name.lower() in OUTPUT_COLUMNS else name for name in table.raw.extras]
+    names: list[str] = []
+    for name in table.raw.extras:
+        while name.lower() in (*OUTPUT_COLUMNS, *map(str.lower, names)):
+            name = f"doc_{name}"
+        names.append(name)
     return Documents(table.name, on, {name: f"extra_{n}" for n, name in enumerate(names)})

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
+from io import IOBase
 from itertools import chain, repeat
 from numbers import Integral, Real
 from typing import Any
@@ -17,7 +18,7 @@ from rrf_sql.local.workspace import Workspace
 def as_list(label: str, items: Any) -> Sequence[Any]:
     if isinstance(items, list | tuple):
         return items
-    if isinstance(items, set | frozenset | str | bytes | Mapping) or not isinstance(items, Iterable):
+    if isinstance(items, set | frozenset | str | bytes | Mapping | IOBase) or not isinstance(items, Iterable):
         raise InputError(f"{label}: expected a list in ranked order, not {shown(items)}")
     return list(items)
 

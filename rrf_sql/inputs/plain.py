@@ -1,5 +1,6 @@
 """Text whose fields are separated by blanks: TREC runs and qrels, and MS MARCO runs."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,12 +10,17 @@ from rrf_sql.errors import InputError
 from rrf_sql.inputs.files import AS_IS, MAX_LINE, File
 from rrf_sql.inputs.kinds import QRELS, RUN, Kind, Raw
 
+ALL_QUOTED = re.compile(r'("[^"\t]*"\t){2,}"[^"\t]*"')
 UNQUOTED = f"header = false, auto_detect = false, quote = '', escape = '', max_line_size = {MAX_LINE}"
 
 
 def read_plain(file: File, kind: Kind, lines: Sequence[tuple[int, str]]) -> list[Raw]:
     """Readers to try in turn, for a file with no header whose first lines of data are `lines`."""
-    rows = [line.split() for _, line in lines]
+    between_tabs = _between_tabs(kind, [line.strip() for _, line in lines])
+    rows = [
+        [cell.strip(between_tabs) for cell in line.strip().split("\t")] if between_tabs else line.split()
+        for _, line in lines
+    ]
     widths = Counter(min(len(row), 6) for row in rows)
     width = max(widths, key=lambda n: (widths[n], n), default=max(kind.layouts))
     where = f"{file.label}, line {lines[0][0] if lines else 1}"
@@ -26,20 +32,33 @@ def read_plain(file: File, kind: Kind, lines: Sequence[tuple[int, str]]) -> list
     if kind is QRELS and width == 6 and all(row[4].lstrip("-")[:1].isdigit() for row in rows):
         raise InputError(f"{where}: 6 fields: this looks like a run, not qrels, which have 4 (query 0 doc grade)")
     layout = kind.layouts.get(width) or kind.layouts[max(kind.layouts)]
-    careful = read_fields(file, layout)
+    careful = read_fields(file, layout, between_tabs=between_tabs)
     if kind is RUN:
         name = {6: "trec", 3: "three"}.get(len(layout), "table")
         careful = replace(careful, layout=name, decimal_points=all("." in row[-1] for row in rows))
     separators = [blank for blank in " \t" if all(line.split(blank) == line.split() for _, line in lines)]
-    if separators and set(widths) == {len(layout)}:
+    if separators and not between_tabs and set(widths) == {len(layout)}:
         return [_read_tidy(file, careful, layout, separators[0]), careful]
     return [careful]
 
 
-def read_fields(file: File, layout: Sequence[str], skip: int = 0) -> Raw:
+def _between_tabs(kind: Kind, lines: Sequence[str]) -> str:
+    """Where only tabs separate the fields, what to strip from each. Then an id may hold spaces, as a query's text does."""
+    if lines and all(map(ALL_QUOTED.fullmatch, lines)):
+        return ' "'
+    rows, cells = [line.split() for line in lines], [line.split("\t") for line in lines]
+    is_spaced = any(len(row) > 3 for row in rows) and not any(row[1] in ("0", "Q0") for row in rows if row[1:])
+    return " " if kind is RUN and is_spaced and all(len(row) == 3 and " " not in row[2] for row in cells) else ""
+
+
+def read_fields(file: File, layout: Sequence[str], skip: int = 0, between_tabs: str = "") -> Raw:
     """Takes any blanks and comments, and says what is wrong with a line. `skip` counts lines that are not empty."""
+    line = "ltrim(line, chr(65279))"
+    fields = f"string_split(replace({line}, chr(9), ' '), ' ')"
+    if between_tabs:
+        fields = f"list_transform(string_split({line}, chr(9)), lambda x: trim(x, '{between_tabs}'))"
     lines = f"""
-        SELECT list_filter(string_split(replace(ltrim(line, chr(65279)), chr(9), ' '), ' '), lambda x: x <> '') AS f
+        SELECT list_filter({fields}, lambda x: x <> '') AS f
         FROM read_csv({file.sql}, columns = {{line: 'VARCHAR'}}, sep = '', strict_mode = false, {UNQUOTED},
                       {AS_IS})
         WHERE line IS NOT NULL OFFSET {skip}"""
@@ -60,7 +79,7 @@ def read_fields(file: File, layout: Sequence[str], skip: int = 0) -> Raw:
         is_text=True,
         malformed=f"len(f) < {width} OR ({extra})",
         fault=wrong_width,
-        bare_ids=True,
+        bare_ids=not between_tabs,
     )
 
 

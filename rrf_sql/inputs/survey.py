@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from rrf_sql.errors import listed, shown, warn
+from rrf_sql.errors import InputError, listed, shown, warn
 from rrf_sql.inputs import ranks
 from rrf_sql.inputs.kinds import RUN
 from rrf_sql.inputs.lists import ListFacts
@@ -34,8 +34,8 @@ def survey(workspace: Workspace, item: Named, chosen: Mapping[str, str]) -> Run:
     could_be_qrels = has.keys() == {"query_id", "doc_id", "score"} and not table.raw.stored
     if could_be_qrels and "score" not in chosen and table.raw.layout != "rising":
         ranks.refuse_grades(workspace, table)
-    if "query_id" not in has and "rank" in has and table.raw.extras:
-        _warn_of_hidden_queries(workspace, table)
+    if table.raw.extras and not chosen.keys() & {"rank", "score"}:
+        _refuse_mixed_lists(workspace, table)
 
     def over(aggregate: str, role: str, otherwise: str) -> str:
         return f"{aggregate}({role})" if role in has else otherwise
@@ -63,10 +63,24 @@ def survey(workspace: Workspace, item: Named, chosen: Mapping[str, str]) -> Run:
     return Run(table, lists or ([] if own_names else [ListFacts(item.name)]), extents)
 
 
-def _warn_of_hidden_queries(workspace: Workspace, table: Table) -> None:
-    group = "GROUP BY list_id" if "list_id" in table.types else ""
-    if workspace.row(f"SELECT 1 FROM {table.name} WHERE rank = 1 {group} HAVING count(*) > 1"):
-        warn(
-            f"{table.label} is read as one query, though rank 1 is repeated. If one of "
-            f"{listed(list(table.raw.extras))} tells queries apart, say so with --columns query_id=NAME"
-        )
+def _refuse_mixed_lists(workspace: Workspace, table: Table) -> None:
+    """A column of queries or lists under a name that we do not know would silently merge them. Repeats give it away."""
+    missing = [role for role in ("query_id", "list_id") if role not in table.types]
+    if not missing:
+        return
+    same = " AND ".join(
+        f"{role} = (SELECT {role} FROM {table.name} LIMIT 1)" for role in ("query_id", "list_id") if role in table.types
+    )
+    has_ranks = "rank" in table.types
+    [(rows, distinct, firsts)] = workspace.rows(
+        f"""SELECT count(*), count(DISTINCT {"rank" if has_ranks else "doc_id"}), {"count_if(rank <= 1)" if has_ranks else "2"}
+            FROM {table.name} WHERE {same or "TRUE"}"""
+    )
+    if not rows or firsts < 2 or distinct > (0.67 if has_ranks else 0.9) * rows:
+        return
+    advice = f"If one of {listed(list(table.raw.extras))} tells its lists or queries apart, say so with " + " or ".join(
+        f"--columns {role}=NAME" for role in missing
+    )
+    if has_ranks:
+        raise InputError(f"{table.label}: most ranks are repeated. {advice}; if they are ties, with --columns rank")
+    warn(f"{table.label}: many documents are repeated. {advice}")

@@ -1,7 +1,6 @@
 """Types and checks the values of an input, and names the place of the first bad one."""
 
 import re
-import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -10,7 +9,6 @@ from rrf_sql.errors import InputError, shown, warn
 from rrf_sql.inputs.kinds import ID_ROLES, Kind, Raw
 from rrf_sql.local.workspace import Workspace
 
-LARGEST = sys.float_info.max
 NAMES = {"query_id": "query id", "list_id": "list id", "doc_id": "document id", "chunk_id": "chunk id"}
 
 
@@ -82,7 +80,7 @@ def _rules(raw: Raw) -> Iterator[tuple[str, str, str]]:
             optional = raw.layout != "nested"
             yield (
                 role,
-                f"score < -{LARGEST} OR score > {LARGEST}" + ("" if optional else " OR score IS NULL"),
+                "score < -1e100 OR score > 1e100" + ("" if optional else " OR score IS NULL"),
                 "a finite number",
             )
         elif role == "relevance":

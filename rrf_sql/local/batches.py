@@ -14,7 +14,7 @@ from rrf_sql.builder.pipeline import Pipeline
 from rrf_sql.inputs.lists import Lists, Part
 from rrf_sql.local.workspace import Workspace
 
-BATCH_ROWS = 150_000
+BATCH_ROWS = 250_000
 
 
 @dataclass(frozen=True)

@@ -33,7 +33,7 @@ def shrunk(
         or (fusion.weights is not None and not fusion.has_weight_values)
     ):
         return None
-    found = RUN.find(table.columns, roles(column_pairs(columns or ()), RUN_ROLES))
+    found = RUN.match("the table", table.columns, roles(column_pairs(columns or ()), RUN_ROLES))
     if not found.keys() >= {"query_id", "list_id", "doc_id", "rank"} or len(table) < pruning.FROM_ROWS:
         return None
     values = {}
@@ -79,14 +79,15 @@ def _facts(table: DuckDBPyRelation, source: str, weighted: bool, scored: bool) -
     weight = "weight" if weighted else "1"
     sound = f"count(doc_id) = count(*) AND count(rank) = count(*) AND count({weight}) = count(*)"
     sound += " AND min(rank) = 1 AND max(rank) <= 1e15"
-    sound += " AND coalesce(isfinite(min(score)) AND isfinite(max(score)), TRUE)" if scored else ""
+    sound += " AND coalesce(min(score) >= -1e100 AND max(score) <= 1e100, TRUE)" if scored else ""
     survey = f"""
         SELECT list_id, sum(size), count(*), min(low), max(high),
           bool_and(sound AND query_id IS NOT NULL AND list_id IS NOT NULL AND low >= 0 AND high <= 1e100)
         FROM (SELECT list_id, query_id, count(*) AS size, min({weight}) AS low, max({weight}) AS high, {sound} AS sound
               FROM {source} GROUP BY ALL)
         GROUP BY list_id LIMIT {MAX_LISTS + 1}"""
-    rows = table.query("rrf_table", survey).fetchall()
+    answer = table.query("rrf_table", survey)
+    rows = [] if answer is None else answer.fetchall()
     if not all(row[-1] for row in rows):
         return None
     return [

@@ -75,7 +75,7 @@ class Job:
         if self.lists.rows.keys:
             names = {n: facts.name for n, facts in enumerate(self.lists.facts) if facts.size}
             warn_of_strangers(self.workspace, stages.prepare(self.lists.rows, self.plan), names)
-        return batches.split(self.workspace, self.lists, scale=16 if self.pruner else 1)
+        return batches.split(self.workspace, self.lists, scale=10 if self.pruner else 1)
 
     def sorts_in_lists(self, parts: list[Batch]) -> bool:
         """Then each query's rows come out together and in order."""

@@ -1,6 +1,5 @@
 """Fuses a few Python lists in one prepared statement, as opening a workspace would take ten times as long."""
 
-import math
 import threading
 from collections.abc import Mapping
 from dataclasses import replace
@@ -55,7 +54,7 @@ def _ids(items: Any) -> list[Any] | None:
     if not items or type(items[0]) is not tuple:
         return list(items)
     if all(
-        type(item) is tuple and len(item) == 2 and type(item[1]) is float and math.isfinite(item[1]) for item in items
+        type(item) is tuple and len(item) == 2 and type(item[1]) is float and abs(item[1]) <= 1e100 for item in items
     ):
         return [item[0] for item in items]
     return None

@@ -14,15 +14,15 @@ WITH rrf_input AS (
     MIN(
       CASE
         WHEN t.query_id IS NULL OR t.list_id IS NULL OR t.doc_id IS NULL
-        THEN FAIL(CONCAT(CAST('rrf: an id is NULL, in list ' AS VARCHAR), CAST(COALESCE(CAST(t.list_id AS VARCHAR), 'NULL') AS VARCHAR)))
+        THEN CAST(CONCAT(CAST('rrf: an id is NULL, in list ' AS VARCHAR), CAST(COALESCE(CAST(t.list_id AS VARCHAR), 'NULL') AS VARCHAR)) AS INTEGER)
         WHEN t.list_rank IS NULL OR NOT (t.list_rank BETWEEN 1 AND 1e15)
-        THEN FAIL(CONCAT(CAST('rrf: a rank is below 1, NULL or NaN, in list ' AS VARCHAR), CAST(COALESCE(CAST(t.list_id AS VARCHAR), 'NULL') AS VARCHAR)))
+        THEN CAST(CONCAT(CAST('rrf: a rank is below 1, NULL or NaN, in list ' AS VARCHAR), CAST(COALESCE(CAST(t.list_id AS VARCHAR), 'NULL') AS VARCHAR)) AS INTEGER)
         WHEN t.weight IS NULL OR NOT (t.weight BETWEEN 0 AND 1e100)
-        THEN FAIL(CONCAT(CAST('rrf: a weight is negative, NULL or not finite, in list ' AS VARCHAR), CAST(COALESCE(CAST(t.list_id AS VARCHAR), 'NULL') AS VARCHAR)))
+        THEN CAST(CONCAT(CAST('rrf: a weight is negative, NULL or not finite, in list ' AS VARCHAR), CAST(COALESCE(CAST(t.list_id AS VARCHAR), 'NULL') AS VARCHAR)) AS INTEGER)
         ELSE t.list_rank
       END
     ) AS list_rank,
-    CASE WHEN MIN(t.weight) < MAX(t.weight) THEN FAIL(CONCAT(CAST('rrf: a document is repeated with different weights, in list ' AS VARCHAR), CAST(COALESCE(CAST(t.list_id AS VARCHAR), 'NULL') AS VARCHAR))) ELSE MAX(t.weight) END AS weight
+    CASE WHEN MIN(t.weight) < MAX(t.weight) THEN CAST(CONCAT(CAST('rrf: a document is repeated with different weights, in list ' AS VARCHAR), CAST(COALESCE(CAST(t.list_id AS VARCHAR), 'NULL') AS VARCHAR)) AS INTEGER) ELSE MAX(t.weight) END AS weight
   FROM rrf_input AS t
   GROUP BY
     t.query_id, t.doc_id, t.list_id

@@ -42,15 +42,15 @@ WITH rrf_input AS (
     {{ p.keys_of_t }}, t.list_id, t.doc_id, t.weight, t.chunk_id,
     CASE
       WHEN {{ p.null_keys }} OR t.list_id IS NULL OR t.chunk_id IS NULL
-      THEN FAIL(CONCAT(CAST('rrf: an id is NULL, in list ' AS VARCHAR), CAST(COALESCE(CAST(t.list_id AS VARCHAR), 'NULL') AS VARCHAR)))
+      THEN CAST(CONCAT(CAST('rrf: an id is NULL, in list ' AS VARCHAR), CAST(COALESCE(CAST(t.list_id AS VARCHAR), 'NULL') AS VARCHAR)) AS INTEGER)
       WHEN t.list_rank IS NULL OR NOT (t.list_rank BETWEEN 1 AND 1e15)
-      THEN FAIL(CONCAT(CAST('rrf: a rank is below 1, NULL or NaN, in list ' AS VARCHAR), CAST(COALESCE(CAST(t.list_id AS VARCHAR), 'NULL') AS VARCHAR)))
+      THEN CAST(CONCAT(CAST('rrf: a rank is below 1, NULL or NaN, in list ' AS VARCHAR), CAST(COALESCE(CAST(t.list_id AS VARCHAR), 'NULL') AS VARCHAR)) AS INTEGER)
       WHEN t.weight IS NULL OR NOT (t.weight BETWEEN 0 AND 1e100)
-      THEN FAIL(CONCAT(CAST('rrf: a weight is negative, NULL or not finite, in list ' AS VARCHAR), CAST(COALESCE(CAST(t.list_id AS VARCHAR), 'NULL') AS VARCHAR)))
+      THEN CAST(CONCAT(CAST('rrf: a weight is negative, NULL or not finite, in list ' AS VARCHAR), CAST(COALESCE(CAST(t.list_id AS VARCHAR), 'NULL') AS VARCHAR)) AS INTEGER)
       WHEN t.owners = 0 OR t.doc_id IS NULL
-      THEN FAIL(CONCAT(CAST('rrf: a chunk is not in the chunk map, in list ' AS VARCHAR), CAST(COALESCE(CAST(t.list_id AS VARCHAR), 'NULL') AS VARCHAR)))
+      THEN CAST(CONCAT(CAST('rrf: a chunk is not in the chunk map, in list ' AS VARCHAR), CAST(COALESCE(CAST(t.list_id AS VARCHAR), 'NULL') AS VARCHAR)) AS INTEGER)
       WHEN t.owners > 1
-      THEN FAIL(CONCAT(CAST('rrf: a chunk is mapped to two documents, in list ' AS VARCHAR), CAST(COALESCE(CAST(t.list_id AS VARCHAR), 'NULL') AS VARCHAR)))
+      THEN CAST(CONCAT(CAST('rrf: a chunk is mapped to two documents, in list ' AS VARCHAR), CAST(COALESCE(CAST(t.list_id AS VARCHAR), 'NULL') AS VARCHAR)) AS INTEGER)
       ELSE t.list_rank
     END AS list_rank
   FROM rrf_mapped AS t
@@ -135,11 +135,11 @@ WITH rrf_input AS (
     {{ p.keys_of_t }}, t.list_id, t.doc_id, t.weight, t.chunk_id,
     CASE
       WHEN {{ p.null_keys }} OR t.list_id IS NULL OR t.chunk_id IS NULL
-      THEN FAIL(CONCAT(CAST('rrf: an id is NULL, in list ' AS VARCHAR), CAST(COALESCE(CAST(t.list_id AS VARCHAR), 'NULL') AS VARCHAR)))
+      THEN CAST(CONCAT(CAST('rrf: an id is NULL, in list ' AS VARCHAR), CAST(COALESCE(CAST(t.list_id AS VARCHAR), 'NULL') AS VARCHAR)) AS INTEGER)
       WHEN t.list_rank IS NULL OR NOT (t.list_rank BETWEEN 1 AND 1e15)
-      THEN FAIL(CONCAT(CAST('rrf: a rank is below 1, NULL or NaN, in list ' AS VARCHAR), CAST(COALESCE(CAST(t.list_id AS VARCHAR), 'NULL') AS VARCHAR)))
+      THEN CAST(CONCAT(CAST('rrf: a rank is below 1, NULL or NaN, in list ' AS VARCHAR), CAST(COALESCE(CAST(t.list_id AS VARCHAR), 'NULL') AS VARCHAR)) AS INTEGER)
       WHEN t.weight IS NULL OR NOT (t.weight BETWEEN 0 AND 1e100)
-      THEN FAIL(CONCAT(CAST('rrf: a weight is negative, NULL or not finite, in list ' AS VARCHAR), CAST(COALESCE(CAST(t.list_id AS VARCHAR), 'NULL') AS VARCHAR)))
+      THEN CAST(CONCAT(CAST('rrf: a weight is negative, NULL or not finite, in list ' AS VARCHAR), CAST(COALESCE(CAST(t.list_id AS VARCHAR), 'NULL') AS VARCHAR)) AS INTEGER)
       ELSE t.list_rank
     END AS list_rank
   FROM rrf_mapped AS t
@@ -219,15 +219,15 @@ WITH rrf_input AS (
     MIN(
       CASE
         WHEN {{ p.null_keys }} OR t.list_id IS NULL OR t.doc_id IS NULL
-        THEN FAIL(CONCAT(CAST('rrf: an id is NULL, in list ' AS VARCHAR), CAST(COALESCE(CAST(t.list_id AS VARCHAR), 'NULL') AS VARCHAR)))
+        THEN CAST(CONCAT(CAST('rrf: an id is NULL, in list ' AS VARCHAR), CAST(COALESCE(CAST(t.list_id AS VARCHAR), 'NULL') AS VARCHAR)) AS INTEGER)
         WHEN t.list_rank IS NULL OR NOT (t.list_rank BETWEEN 1 AND 1e15)
-        THEN FAIL(CONCAT(CAST('rrf: a rank is below 1, NULL or NaN, in list ' AS VARCHAR), CAST(COALESCE(CAST(t.list_id AS VARCHAR), 'NULL') AS VARCHAR)))
+        THEN CAST(CONCAT(CAST('rrf: a rank is below 1, NULL or NaN, in list ' AS VARCHAR), CAST(COALESCE(CAST(t.list_id AS VARCHAR), 'NULL') AS VARCHAR)) AS INTEGER)
         WHEN t.weight IS NULL OR NOT (t.weight BETWEEN 0 AND 1e100)
-        THEN FAIL(CONCAT(CAST('rrf: a weight is negative, NULL or not finite, in list ' AS VARCHAR), CAST(COALESCE(CAST(t.list_id AS VARCHAR), 'NULL') AS VARCHAR)))
+        THEN CAST(CONCAT(CAST('rrf: a weight is negative, NULL or not finite, in list ' AS VARCHAR), CAST(COALESCE(CAST(t.list_id AS VARCHAR), 'NULL') AS VARCHAR)) AS INTEGER)
         ELSE t.list_rank
       END
     ) AS list_rank,
-    CASE WHEN MIN(t.weight) < MAX(t.weight) THEN FAIL(CONCAT(CAST('rrf: a document is repeated with different weights, in list ' AS VARCHAR), CAST(COALESCE(CAST(t.list_id AS VARCHAR), 'NULL') AS VARCHAR))) ELSE MAX(t.weight) END AS weight
+    CASE WHEN MIN(t.weight) < MAX(t.weight) THEN CAST(CONCAT(CAST('rrf: a document is repeated with different weights, in list ' AS VARCHAR), CAST(COALESCE(CAST(t.list_id AS VARCHAR), 'NULL') AS VARCHAR)) AS INTEGER) ELSE MAX(t.weight) END AS weight
   FROM rrf_input AS t
   GROUP BY
     {{ p.keys_of_t }}, t.doc_id, t.list_id
