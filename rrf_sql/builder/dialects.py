@@ -25,8 +25,8 @@ class Dialect:
     """Where FLOOR of a double is not a double."""
     by_query: str | None = None
     """A stage after the input that brings each query's rows together, so that no later stage has to."""
-    shortlist: str | None = None
-    """A stage before the ranking that drops documents scoring under the `top`-th."""
+    ranking: str | None = None
+    """In place of the window that ranks: a sort of each query's arrays."""
     before_sort: str | None = None
     """A stage of the rows within the top, before the final ORDER BY."""
     settings: str = ""
@@ -80,12 +80,16 @@ DIALECTS = {
         fail="throwIf({0}, {1})",
         bytewise="if(match(toTypeName({0}), 'UUID|Enum'), toString({0}), '')",
         before_last=BY_REVERSING.format(find="POSITION"),
-        shortlist="""SELECT {keys}, {entry}
+        ranking="""SELECT {keys}, {entry}, fused_rank
   FROM (
-    SELECT {keys}, arrayZip({arrays}) AS entries,
-      arrayPartialReverseSort({top}, groupArray(fused_score))[least({top}, count())] AS bar
+    SELECT {keys}, {arrays},
+      arrayResize(
+        arrayPartialReverseSort(
+          (i, score, id) -> (score, if(match(toTypeName(id), 'UUID|Enum'), toString(id), ''), id),
+          least({top}, count()), arrayEnumerate(all_doc_id), all_fused_score, all_doc_id),
+        least({top}, count())) AS best
     FROM {source} GROUP BY {keys}
-  ) ARRAY JOIN arrayFilter(e -> e.1 >= bar, entries) AS entry""",
+  ) ARRAY JOIN arrayEnumerate(best) AS fused_rank, {picked}""",
         alias_all=True,
         settings="SETTINGS join_use_nulls = 1, cast_keep_nullable = 1",
         table="CREATE TABLE {0} ENGINE = MergeTree ORDER BY tuple() AS",

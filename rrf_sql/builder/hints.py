@@ -1,12 +1,12 @@
 """Stages that change no result, and make one engine's plan faster."""
 
+from dataclasses import replace
+
 from rrf_sql.builder import stages
 from rrf_sql.builder.dialects import Dialect
 from rrf_sql.builder.pipeline import Pipeline
 from rrf_sql.builder.plan import Plan
 from rrf_sql.builder.text import verbatim
-
-SHORTLIST_UP_TO = 200
 
 
 def _hint(rows: Pipeline, name: str, fragment: str | None, **slots: object) -> Pipeline:
@@ -23,10 +23,16 @@ def by_query(rows: Pipeline, dialect: Dialect) -> Pipeline:
 def ranked(rows: Pipeline, plan: Plan, dialect: Dialect, top: int | None, ordered: bool) -> Pipeline:
     """`stages.fused`, with the dialect's hints."""
     sums = stages.add_up(stages.weigh(stages.counted(rows, plan), plan), plan)
-    if top and top <= SHORTLIST_UP_TO:
-        columns = sorted(sums.columns, key=lambda name: name != "fused_score")
-        entry = ", ".join(f"entry.{n} AS {name}" for n, name in enumerate(columns, 1))
-        arrays = ", ".join(f"groupArray({name})" for name in columns)
-        sums = _hint(sums, "shortlist", dialect.shortlist, arrays=arrays, entry=entry, top=top)
-    ranking = stages.order(sums, plan)
+    if dialect.ranking and sums.keys:
+        ranking = _hint(
+            replace(sums, columns=sums.adding("fused_rank")),
+            "ranking",
+            dialect.ranking,
+            arrays=", ".join(f"groupArray({name}) AS all_{name}" for name in sums.columns),
+            picked=", ".join(f"arrayMap(i -> all_{name}[i], best) AS best_{name}" for name in sums.columns),
+            entry=", ".join(f"best_{name} AS {name}" for name in sums.columns),
+            top=top or "count()",
+        )
+    else:
+        ranking = stages.order(sums, plan)
     return _hint(ranking, "top", dialect.before_sort, top=top or "fused_rank") if ordered else ranking

@@ -15,6 +15,7 @@ from rrf_sql.builder.plan import plan_for
 from rrf_sql.builder.text import literal
 from rrf_sql.fusion import Fusion
 from rrf_sql.inputs.objects import as_json
+from rrf_sql.local.workspace import transfer
 
 MAX_LISTS, MAX_ITEMS, MAX_STATEMENTS = 16, 10_000, 64
 _thread = threading.local()
@@ -42,10 +43,9 @@ def fuse_small(fusion: Fusion, runs: Any, con: DuckDBPyConnection | None) -> Duc
     else:
         return None
     select = _select(fusion, names, id_type, all(len(set(one)) == len(one) for one in ids))
-    if con is not None:
-        return con.sql(select, params=texts).materialize()
     cursor, statement = _prepared(select)
-    return cursor.sql(f"EXECUTE {statement}({', '.join(map(literal, texts))})")
+    result = cursor.sql(f"EXECUTE {statement}({', '.join(map(literal, texts))})")
+    return result if con is None or result is None else transfer(result, con).materialize()
 
 
 def _ids(items: Any) -> list[Any] | None:

@@ -58,14 +58,16 @@ WITH rrf_input AS (
     t.query_id, t.doc_id
 ), rrf_ranking AS (
   SELECT
-    t.query_id AS query_id,
-    t.doc_id AS doc_id,
-    t.fused_score AS fused_score,
-    ROW_NUMBER() OVER (
-      PARTITION BY t.query_id
-      ORDER BY t.fused_score DESC, if(match(toTypeName(t.doc_id), 'UUID|Enum'), toString(t.doc_id), '') DESC, t.doc_id DESC
-    ) AS fused_rank
-  FROM rrf_sums AS t
+    query_id, best_doc_id AS doc_id, best_fused_score AS fused_score, fused_rank
+  FROM (
+    SELECT query_id, groupArray(doc_id) AS all_doc_id, groupArray(fused_score) AS all_fused_score,
+      arrayResize(
+        arrayPartialReverseSort(
+          (i, score, id) -> (score, if(match(toTypeName(id), 'UUID|Enum'), toString(id), ''), id),
+          least(count(), count()), arrayEnumerate(all_doc_id), all_fused_score, all_doc_id),
+        least(count(), count())) AS best
+    FROM rrf_sums GROUP BY query_id
+  ) ARRAY JOIN arrayEnumerate(best) AS fused_rank, arrayMap(i -> all_doc_id[i], best) AS best_doc_id, arrayMap(i -> all_fused_score[i], best) AS best_fused_score
 )
 SELECT
   t.query_id AS query_id,
