@@ -11,6 +11,7 @@ from rrf_sql.builder import shortcuts
 from rrf_sql.cli.main import main
 from rrf_sql.local import batches, job, pruning
 from rrf_sql.local.in_place import shrunk
+from rrf_sql.output import trec
 from tests import engines, reference
 
 COLUMNS = ["query_id", "list_id", "doc_id", "rank", "weight", "score"]
@@ -21,6 +22,7 @@ def eager(monkeypatch):
     """Makes small inputs take the paths of large ones, and counts the uses of pruning."""
     uses, prune = [], shortcuts.prune
     monkeypatch.setattr(batches, "BATCH_ROWS", 25)
+    monkeypatch.setattr(trec, "SPLICE_FROM_ROWS", 0)
     monkeypatch.setattr(pruning, "FROM_ROWS", 0)
     monkeypatch.setattr(shortcuts, "prune", lambda *arguments: uses.append(1) or prune(*arguments))
     return uses

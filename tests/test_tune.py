@@ -3,7 +3,7 @@ import random
 import pandas as pd
 import pytest
 
-from rrf_sql import FusionError, FusionWarning, evaluate, tune
+from rrf_sql import Fusion, FusionError, FusionWarning, evaluate, tune
 from rrf_sql.analysis import grid
 from rrf_sql.local import batches
 from tests import reference
@@ -68,6 +68,12 @@ def test_no_query_helps_to_choose_its_own_setting():
     runs = {"A": {"1": ["hit", "x"], "2": ["x"]}, "B": {"1": ["x"], "2": ["hit", "x"]}}
     tuning = tune(runs, {"1": {"hit": 1}, "2": {"hit": 1}}, "P@1")
     assert (tuning.held_out, tuning.in_sample) == (0, 0.5)
+
+
+def test_default_rrf_is_kept_where_tuning_does_no_better():
+    tuning = tune(*noisy_runs(random.Random(3), dict.fromkeys("ABCDEF", 2), queries=8))
+    assert tuning.held_out < tuning.default == tuning.in_sample
+    assert tuning.best == Fusion(weights=dict.fromkeys("ABCDEF", 1))
 
 
 def test_a_plateau_beats_a_spike():

@@ -26,8 +26,9 @@ SEARCHED = {"k": Fusion.k, "weights": None, "method": Fusion.method, "norm": Fus
 class Tuning:
     metric: str
     best: Fusion
+    """The choice on all queries, or default RRF where that helps and the search did no better held out."""
     held_out: float
-    """The cross-validated figure: what to expect of `best` on new queries."""
+    """The cross-validated figure: what to expect of the search on new queries."""
     in_sample: float
     default: float
     """RRF with k = 60 and equal weights."""
@@ -111,7 +112,10 @@ def tune_job(job: Job, source: Any, metric: Metric, folds: int, method: str | No
             method=setting.method, k=setting.k, weights=dict(zip(names, setting.weights, strict=True))
         )
 
-    default = means[Setting("rrf", (1.0,) * len(names))]
+    untuned = Setting("rrf", (1.0,) * len(names))
+    default = means[untuned]
+    if default >= held_out and default > single_value and method != "sum":
+        best = untuned
     surface = [(fusion(setting), value) for setting, value in means.items()]
     return Tuning(
         str(metric), fusion(best), held_out, means[best], default, single_value, single, queries, folds, surface
@@ -180,4 +184,6 @@ def _choose(trials: Trials, methods: list[str], assigned: str, folds: int) -> li
             own["rrf"] = ladder[
                 grid.stable_best([total[one] for one in ladder], grid.k_kernel(), grid.K_VALUES.index(60))
             ]
-    return [max(own.values(), key=total.__getitem__) for own, total in zip(finalists, totals, strict=True)]
+    # Smoothing holds the mixtures around equal weights against them, so they get another chance on their own figure.
+    equal = [family[0] for family in families.values()]
+    return [max([*own.values(), *equal], key=total.__getitem__) for own, total in zip(finalists, totals, strict=True)]

@@ -21,6 +21,7 @@ from rrf_sql.builder.text import identifier, literal
 from rrf_sql.errors import FusionError, OptionError, shown
 from rrf_sql.progress import counted
 
+BYTES_PER_THREAD = 250_000_000
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 _thread = threading.local()
@@ -66,6 +67,9 @@ class Workspace:
         if memory_limit is not None:
             try:
                 self.db.execute(f"SET memory_limit = {literal(str(memory_limit))}")
+                # Each thread needs memory that cannot spill.
+                room = self.value("SELECT parse_formatted_bytes(current_setting('memory_limit'))") // BYTES_PER_THREAD
+                self.db.execute(f"SET threads = least(current_setting('threads'), {max(room, 1)})")
             except duckdb.Error:
                 self.close()
                 raise OptionError(f"memory_limit is a size such as 2GB, not {shown(memory_limit)}") from None

@@ -9,6 +9,9 @@ from rrf_sql.local.job import Job
 from rrf_sql.output.files import replacing
 from rrf_sql.output.formats import copy, trec_fields
 
+SPLICE_FROM_ROWS = 200
+"""Splicing takes a step of Python for each query, so it pays only where a query has this many rows."""
+
 
 def write_trec(job: Job, path: str | None) -> None:
     """Batches follow the order of the input. Splicing their files into query order costs far less than sorting rows."""
@@ -16,7 +19,9 @@ def write_trec(job: Job, path: str | None) -> None:
     workspace, batches = job.workspace, job.split()
     check = not job.lists.bare_ids or job.by_document
     with replacing(path) as scratch:
-        if len(batches) == 1 or job.fusion.documents is not None or not job.sorts_in_lists(batches):
+        queries = max([facts.queries for facts in job.lists.facts], default=0) or 1
+        is_short = min(job.fusion.top or job.lists.size, job.lists.size // queries) < SPLICE_FROM_ROWS
+        if len(batches) == 1 or is_short or job.fusion.documents is not None or not job.sorts_in_lists(batches):
             select = job.fused(batches)
             copy(
                 workspace,
