@@ -128,6 +128,14 @@ class Fusion:
         return isinstance(self.weights, Mapping | tuple)
 
     @property
+    def has_weights_table(self) -> bool:
+        return self.weights is not None and not self.has_weight_values
+
+    @property
+    def by_document(self) -> bool:
+        return self.chunks is not None or self.chunk_separator is not None
+
+    @property
     def uses_scores(self) -> bool:
         return METHODS[self.method].from_scores
 

@@ -23,6 +23,8 @@ from rrf_sql.local.workspace import Workspace
 from rrf_sql.options import Columns
 
 FUSED = "fused"
+READING = ("chunks", "chunk_separator", "lower_is_better")
+"""The options that say how to read a run, and so apply without a fusion."""
 
 
 def evaluate(
@@ -78,7 +80,7 @@ class Scores:
         workspace, names, top = job.workspace, [*job.lists.names, *([FUSED] if with_fusion else [])], deepest(metrics)
         if with_fusion and FUSED in job.lists.names:
             raise OptionError(f"a run is already named {FUSED}; give it another name")
-        if not with_fusion and (idle := job.fusion.changed().keys() - {"chunks", "chunk_separator", "lower_is_better"}):
+        if not with_fusion and (idle := job.fusion.changed().keys() - set(READING)):
             raise OptionError(f"{min(idle)} applies only to a fusion: add --fuse (in Python, fusion=Fusion(...))")
 
         def graded(ranked: Pipeline, run: str, last: int | str | None) -> str:

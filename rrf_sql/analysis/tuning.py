@@ -6,7 +6,7 @@ from typing import Any
 from duckdb import DuckDBPyConnection
 
 from rrf_sql.analysis import grid
-from rrf_sql.analysis.evaluation import Scores
+from rrf_sql.analysis.evaluation import READING, Scores
 from rrf_sql.analysis.metrics import Metric
 from rrf_sql.analysis.trials import Setting, Trials
 from rrf_sql.builder.methods import exact_mean, exact_sum
@@ -103,7 +103,7 @@ def tune_job(job: Job, source: Any, metric: Metric, folds: int, method: str | No
     rows = workspace.rows(f"SELECT run, {exact_mean('value')} FROM {trials.values} GROUP BY run ORDER BY run")
     means = {trials.settings[run]: value for run, value in rows}
 
-    reading = Fusion(**{name: getattr(job.fusion, name) for name in ("chunks", "chunk_separator", "lower_is_better")})
+    reading = Fusion(**{name: getattr(job.fusion, name) for name in READING})
     singles = workspace.rows(Scores.of(replace(job, fusion=reading), qrels, [metric]).means())
     single, _, single_value, *_ = max(singles, key=lambda row: row[2])
 

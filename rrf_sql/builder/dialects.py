@@ -85,7 +85,7 @@ DIALECTS = {
     SELECT {keys}, {arrays},
       arrayResize(
         arrayPartialReverseSort(
-          (i, score, id) -> (score, if(match(toTypeName(id), 'UUID|Enum'), toString(id), ''), id),
+          (i, score, id) -> (score, {bytewise}, id),
           least({top}, count()), arrayEnumerate(all_doc_id), all_fused_score, all_doc_id),
         least({top}, count())) AS best
     FROM {source} GROUP BY {keys}

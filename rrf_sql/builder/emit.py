@@ -46,7 +46,7 @@ def emit(fusion: "Fusion", table: str | Mapping[str, str], dialect: str, layout:
     names = [branch.name for branch in branches if branch.name is not None] or None
     plan = _plan(fusion, branches, names, layout)
     weights = None
-    if fusion.weights is not None and not fusion.has_weight_values:
+    if fusion.has_weights_table:
         segments = [layout.weights_by] if isinstance(layout.weights_by, str) else layout.weights_by
         weights = WeightsTable(relation(_table_name("weights", fusion.weights)), segments)
     elif layout.weights_by:

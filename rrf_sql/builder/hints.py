@@ -31,6 +31,7 @@ def ranked(rows: Pipeline, plan: Plan, dialect: Dialect, top: int | None, ordere
             arrays=", ".join(f"groupArray({name}) AS all_{name}" for name in sums.columns),
             picked=", ".join(f"arrayMap(i -> all_{name}[i], best) AS best_{name}" for name in sums.columns),
             entry=", ".join(f"best_{name} AS {name}" for name in sums.columns),
+            bytewise=(dialect.bytewise or "NULL").format("id"),
             top=top or "count()",
         )
     else:

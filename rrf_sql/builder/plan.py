@@ -1,7 +1,7 @@
 """What the stages need to know: a fusion's options as SQL expressions, and facts about the input."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from rrf_sql.builder.methods import METHODS
@@ -95,3 +95,8 @@ def plan_for(fusion: "Fusion", names: Sequence[str] | None = None, label: Callab
         merit=merit,
         extreme=min(sizes) / (fusion.k + 1000) < 2**-16 or max(sizes) > 2**20,
     )
+
+
+def local_plan(fusion: "Fusion", names: Sequence[str], label: Callable[[str], str] = literal) -> Plan:
+    """The plan for rows in DuckDB that are known to be sound, and whose ids sort by bytes."""
+    return replace(plan_for(fusion, names, label), guarded=False, bytewise=False)

@@ -8,7 +8,7 @@ from typing import Any
 
 from rrf_sql.builder import stages
 from rrf_sql.builder.pipeline import Pipeline
-from rrf_sql.builder.plan import Plan, by_list, plan_for
+from rrf_sql.builder.plan import Plan, by_list, local_plan
 from rrf_sql.builder.text import literal
 from rrf_sql.errors import InputError, OptionError, shown
 from rrf_sql.fusion import Fusion
@@ -36,7 +36,7 @@ def load_runs(
     if lists.rows.keys:
         agreement.require_shared_queries(workspace, filled, lists.query_type)
 
-    plan = replace(plan_for(fusion, lists.names, lists.label), guarded=False, bytewise=False)
+    plan = local_plan(fusion, lists.names, lists.label)
     parts = workspace.each(lambda run: _ranked(workspace, run, lists, fusion, plan), filled, "Ranking", share=True)
     selects = [f"SELECT {lists.rows.carry()} FROM {part.rows} AS t" for part in parts]
     empty = f"SELECT {_items(lists, {'list_id': '0', 'list_rank': 'CAST(1 AS BIGINT)'})} WHERE FALSE"

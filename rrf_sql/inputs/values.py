@@ -61,8 +61,11 @@ def _number(raw: Raw, role: str) -> tuple[str, str]:
     text = number = f"CAST({value} AS VARCHAR)"
     if raw.separator not in ("", ","):
         # 1,200 may be a thousand and two hundred. Beside semicolons the comma is decimal, except in a rank.
-        marks = {(True, True): "[.,]", (True, False): "!"}.get((raw.separator == ";", role == "rank"), ",")
-        clear = f"trim({text}) NOT SIMILAR TO '-?[1-9][0-9]?[0-9]?{marks}[0-9]{{3}}'"
+        if raw.separator == ";" and role != "rank":
+            clear = "TRUE"
+        else:
+            marks = "[.,]" if raw.separator == ";" else ","
+            clear = f"trim({text}) NOT SIMILAR TO '-?[1-9][0-9]?[0-9]?{marks}[0-9]{{3}}'"
         number = f"CASE WHEN {clear} THEN replace({text}, ',', '.') END"
     parsed = f"coalesce(TRY_CAST({number} AS DOUBLE), CASE WHEN trim({text}) <> '' THEN 'NaN'::DOUBLE END)"
     return parsed, "DOUBLE"

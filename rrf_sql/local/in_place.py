@@ -3,7 +3,6 @@
 The statements here only read, and cannot raise. A table with anything amiss is copied whole, and gets its error there.
 """
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,7 @@ from duckdb import DuckDBPyConnection, DuckDBPyRelation
 
 from rrf_sql.builder import shortcuts
 from rrf_sql.builder.pipeline import Pipeline
-from rrf_sql.builder.plan import plan_for
+from rrf_sql.builder.plan import local_plan
 from rrf_sql.builder.text import identifier
 from rrf_sql.fusion import Fusion
 from rrf_sql.inputs.kinds import RUN
@@ -26,12 +25,8 @@ def shrunk(
     fusion: Fusion, runs: Any, con: DuckDBPyConnection | None, columns: Columns | None
 ) -> DuckDBPyRelation | None:
     """A long table with the same top as `runs`, or None."""
-    table = _table(runs, con) if pruning.applies(fusion) and not isinstance(fusion.weights, tuple) else None
-    if (
-        table is None
-        or isinstance(fusion.depth, tuple)
-        or (fusion.weights is not None and not fusion.has_weight_values)
-    ):
+    by_position = isinstance(fusion.weights, tuple) or isinstance(fusion.depth, tuple)
+    if not pruning.applies(fusion) or by_position or fusion.has_weights_table or (table := _table(runs, con)) is None:
         return None
     found = RUN.match("the table", table.columns, roles(column_pairs(columns or ()), RUN_ROLES))
     if not found.keys() >= {"query_id", "list_id", "doc_id", "rank"} or len(table) < pruning.FROM_ROWS:
@@ -55,7 +50,7 @@ def shrunk(
 
     kept = ("list_id", "doc_id", "list_rank", *(["weight"] if "weight" in values else []))
     rows = Pipeline(("query_id",), kept, f"(SELECT *, rank AS list_rank FROM {source})")
-    plan = replace(plan_for(fusion, [one.name for one in facts]), guarded=False, bytewise=False)
+    plan = local_plan(fusion, [one.name for one in facts])
     # First ranks keep every list and query in sight. They add only scores that are too low for the top.
     select = shortcuts.prune(rows, plan, pruner.top, pruner.head, pruner.total_weight).select(
         "FROM {source} UNION ALL SELECT {carried} FROM {whole} AS t WHERE t.list_rank = 1",

@@ -7,7 +7,7 @@ from typing import Any
 from rrf_sql.builder import results, shortcuts, stages
 from rrf_sql.builder.dialects import DIALECTS
 from rrf_sql.builder.pipeline import Pipeline
-from rrf_sql.builder.plan import Plan, plan_for
+from rrf_sql.builder.plan import Plan, local_plan
 from rrf_sql.builder.text import literal
 from rrf_sql.errors import InputError, OptionError, shown
 from rrf_sql.fusion import Fusion
@@ -39,7 +39,7 @@ class Job:
         cls, workspace: Workspace, fusion: Fusion, runs: Any, columns: Columns | None = None, need_queries: bool = False
     ) -> "Job":
         weights: Any = fusion.weights
-        if weights is not None and not fusion.has_weight_values:
+        if fusion.has_weights_table:
             weights = lookups.load_weights(workspace, weights)
             fusion = fusion.but(weights=None if isinstance(weights, Table) else weights)
         lists = load_runs(workspace, runs, fusion, columns, need_queries)
@@ -47,7 +47,7 @@ class Job:
             raise OptionError("weights come from a weight column or from the weights option, not from both")
         if isinstance(weights, Table):
             lists = lookups.weigh_by_query(workspace, weights, lists)
-        plan = replace(plan_for(fusion, lists.names, lists.label), guarded=False, bytewise=False)
+        plan = local_plan(fusion, lists.names, lists.label)
         doc_type = lists.doc_type
         if fusion.chunks is not None:
             chunk_map, doc_type = lookups.load_chunk_map(workspace, fusion.chunks, lists)
@@ -57,10 +57,6 @@ class Job:
             cut = DIALECTS["duckdb"].before_last.format("CAST(t.doc_id AS VARCHAR)", literal(fusion.chunk_separator))
             plan, doc_type = replace(plan, document=cut), "VARCHAR"
         return cls(workspace, fusion, lists, plan, doc_type)
-
-    @property
-    def by_document(self) -> bool:
-        return bool(self.plan.chunk_map or self.plan.document)
 
     @property
     def weights_vary(self) -> bool:
@@ -83,7 +79,7 @@ class Job:
 
     def row_plan(self, rows: Pipeline) -> Plan:
         """The plan for work that needs each vote's whole row. Proving that nothing repeats is cheaper than choosing."""
-        if self.by_document:
+        if self.fusion.by_document:
             return self.plan
         unique = rows.select("SELECT count(*) = count(DISTINCT hash({keys}t.list_id, t.doc_id)) FROM {source} AS t")
         return replace(self.plan, unique=self.workspace.value(unique))
@@ -116,7 +112,9 @@ class Job:
         if self.fusion.documents is not None:
             source = self.workspace.table(f"FROM {source}")
             documents = lookups.load_documents(self.workspace, self.fusion.documents, source, self.doc_type)
-        return results.ranking(replace(self.ranked(parts[0]), source=source, stages=()), self.plan, documents)
+        chunk = ["chunk_id"] if self.fusion.by_document and self.plan.names_chunk else []
+        ranked = Pipeline(self.lists.rows.keys, ("doc_id", "fused_score", "fused_rank", *chunk), source)
+        return results.ranking(ranked, self.plan, documents)
 
     def explained(self, query: object = None, doc: object = None) -> str:
         rows, doc_id = self.lists.rows, None

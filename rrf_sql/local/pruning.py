@@ -11,8 +11,7 @@ FROM_ROWS = 100_000
 
 
 def applies(fusion: Fusion) -> bool:
-    by_document = fusion.chunk_separator or fusion.chunks is not None
-    return fusion.method == "rrf" and bool(fusion.top) and not by_document and not fusion.needs_scores
+    return fusion.method == "rrf" and bool(fusion.top) and not fusion.by_document and not fusion.needs_scores
 
 
 @dataclass(frozen=True)

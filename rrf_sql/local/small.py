@@ -11,7 +11,7 @@ from duckdb import DuckDBPyConnection, DuckDBPyRelation
 
 from rrf_sql.builder import results, stages
 from rrf_sql.builder.pipeline import Pipeline
-from rrf_sql.builder.plan import plan_for
+from rrf_sql.builder.plan import local_plan
 from rrf_sql.builder.text import literal
 from rrf_sql.fusion import Fusion
 from rrf_sql.inputs.objects import as_json
@@ -25,9 +25,7 @@ def fuse_small(fusion: Fusion, runs: Any, con: DuckDBPyConnection | None) -> Duc
     """None for anything but faultless lists of text or integer ids. The general path takes the rest, and every error."""
     if not isinstance(runs, Mapping | list | tuple) or not 0 < len(runs) <= MAX_LISTS or fusion.needs_scores:
         return None
-    if fusion.chunk_separator or any(table is not None for table in (fusion.chunks, fusion.documents)):
-        return None
-    if fusion.weights is not None and not fusion.has_weight_values:
+    if fusion.by_document or fusion.documents is not None or fusion.has_weights_table:
         return None
     names = tuple(map(str, runs if isinstance(runs, Mapping) else range(len(runs))))
     lists = [_ids(items) for items in (runs.values() if isinstance(runs, Mapping) else runs)]
@@ -62,8 +60,7 @@ def _ids(items: Any) -> list[Any] | None:
 
 @lru_cache(MAX_STATEMENTS)
 def _select(fusion: Fusion, names: tuple[str, ...], id_type: str, unique: bool) -> str:
-    plan = plan_for(fusion, names, lambda name: str(names.index(name)))
-    plan = replace(plan, guarded=False, bytewise=False, unique=unique)
+    plan = replace(local_plan(fusion, names, lambda name: str(names.index(name))), unique=unique)
     collation = ' COLLATE "binary"' if id_type == "VARCHAR" else ""
     lists = " UNION ALL ".join(
         f"""SELECT {n} AS list_id, unnest(ids){collation} AS doc_id, generate_subscripts(ids, 1) AS list_rank

@@ -60,8 +60,9 @@ class Workspace:
         self._folder = TemporaryDirectory(prefix="rrf-sql-")
         self.folder = Path(self._folder.name)
         self._numbers = itertools.count(1)
-        settings = {"temp_directory": str(self.folder / "spill"), "autoinstall_known_extensions": "false"}
-        self._database = duckdb.connect(config={**settings})
+        self._database = duckdb.connect(
+            config={"temp_directory": str(self.folder / "spill"), "autoinstall_known_extensions": "false"}
+        )
         self._cursors = threading.local()
         self._every_cursor: list[DuckDBPyConnection] = []
         if memory_limit is not None:

@@ -57,7 +57,7 @@ def contributions(figure: "Figure", workspace: Workspace, table: str, names: Seq
     first = f"AND query_id = (SELECT min(query_id) FROM {table})" if has_queries else ""
     rows = workspace.rows(
         f"""SELECT rank, doc_id, list_id, contribution, list_rank FROM {table} WHERE rank IS NOT NULL {first}
-            AND status <> 'past the top' QUALIFY dense_rank() OVER (ORDER BY rank) <= {BARS} AND status = 'counted' ORDER BY rank"""
+            QUALIFY dense_rank() OVER (ORDER BY rank) <= {BARS} AND status = 'counted' ORDER BY rank"""
     )
     axes = figure.subplots()
     labels = {rank: f"{rank}. {_short(doc)}" for rank, doc, *_ in rows}

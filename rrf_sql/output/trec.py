@@ -17,7 +17,7 @@ def write_trec(job: Job, path: str | None) -> None:
     """Batches follow the order of the input. Splicing their files into query order costs far less than sorting rows."""
     job = job.without_chunk_ids()
     workspace, batches = job.workspace, job.split()
-    check = not job.lists.bare_ids or job.by_document
+    check = not job.lists.bare_ids or job.fusion.by_document
     with replacing(path) as scratch:
         queries = max([facts.queries for facts in job.lists.facts], default=0) or 1
         is_short = min(job.fusion.top or job.lists.size, job.lists.size // queries) < SPLICE_FROM_ROWS

@@ -27,7 +27,7 @@ class Search:
     """Ranked lists that Postgres computes, and how to fuse them. `docs/postgres.md` describes each field."""
 
     lists: Mapping[str, str]
-    """A SELECT for each list. Its first columns are the id, the score and, with `chunks`, the chunk's id."""
+    """A SELECT for each list. Its first columns are the id, the score and, with `document`, the chunk's id."""
     arguments: Mapping[str, str] = field(default_factory=dict)
     """Each argument's type, and any `DEFAULT`. A SELECT reads one as `args.NAME`."""
     heads: Mapping[str, str] = field(default_factory=dict)
@@ -64,9 +64,9 @@ class Search:
         if not (self.table and self.id) and (self.returns or self.document or not self.id_type):
             raise OptionError("give table and id; id_type alone is enough if there are no chunks or columns to return")
         fusion = self.fusion
-        if fusion.chunk_separator or any(table is not None for table in (fusion.chunks, fusion.documents)):
+        if fusion.by_document or fusion.documents is not None:
             raise OptionError("a search takes its chunks from document, and its columns from returns")
-        if fusion.weights is not None and not fusion.has_weight_values:
+        if fusion.has_weights_table:
             raise OptionError("a search takes its weights as numbers, not from a table")
         self._check_names()
 
