@@ -58,7 +58,7 @@ SPARK = Dialect(
     floor="IF(ABS({0}) < 1e18, CAST(FLOOR({0}) AS DOUBLE), {0})",
     by_query="SELECT /*+ REPARTITION({keys}) */ * FROM {source}",
     # To sort, Spark samples its input. Without this it would compute the fusion twice.
-    before_sort="SELECT /*+ REBALANCE */ * FROM {source} AS t {top}",
+    before_sort="SELECT /*+ REBALANCE */ * FROM {source} AS t{top}",
     substitutes=True,
 )
 

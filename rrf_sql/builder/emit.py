@@ -58,6 +58,13 @@ def emit(fusion: FusionSpec, table: str | Mapping[str, str], dialect: str, layou
     prefix = unused_prefix("rrf_", map(str, own))
     plan = _plan(fusion, branches, names, layout, dialect, prefix)
     rows = input_stage(branches, weights, bool(names or plan.named), prefix, dialect)
+    # A SELECT of the user's, or a join, runs only once.
+    if (
+        not weights
+        and not any(is_select(one.table) for one in branches)
+        and hints.is_quick(rows, plan, fragments, fusion)
+    ):
+        rows = replace(rows, unstored=(rows.source,))
     rows = stages.mark_distances(rows, plan, in_window=True) if fragments.inlines else hints.by_query(rows, fragments)
 
     create = layout.create_view or layout.create_table
@@ -73,10 +80,7 @@ def emit(fusion: FusionSpec, table: str | Mapping[str, str], dialect: str, layou
         ranked = hints.ranked(rows, plan, fragments, fusion, names or (), ordered=not create)
         select = results.ranking(ranked, plan, _documents(fusion, layout, dialect), key_names, ordered=not create)
 
-    # A table is quicker to scan again than to store. A SELECT of the user's, or a join, runs only once.
-    is_plain = not weights and not any(is_select(one.table) for one in branches)
-    reread = f"{prefix}input" if is_plain and hints.is_quick(rows, plan, fragments, fusion) else None
-    lines = [render(select, dialect, notes=notes_for(prefix), reread=reread), fragments.settings]
+    lines = [render(select, dialect, notes=notes_for(prefix)), fragments.settings]
     if create:
         name = render_name(dialect, *name_parts(create, keep_quotes=dialect == "snowflake"))
         lines.insert(0, (fragments.view if layout.create_view else fragments.table).format(name))

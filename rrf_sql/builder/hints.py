@@ -118,4 +118,4 @@ def ranked(
         )
     else:
         ranking = stages.order(sums, plan)
-    return _hint(ranking, "top", dialect.before_sort, top=plan.within_top) if ordered else ranking
+    return _hint(ranking, "top", dialect.before_sort, top=f" {plan.within_top}".rstrip()) if ordered else ranking

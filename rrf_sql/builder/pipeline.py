@@ -15,6 +15,8 @@ class Pipeline:
     source: Sql
     stages: tuple[tuple[Sql, Sql], ...] = ()
     prefix: Sql = "rrf_"
+    unstored: tuple[Sql, ...] = ()
+    """The stages that are quicker to run again, wherever they are read, than to store."""
 
     def __format__(self, _: str) -> str:
         return self.source
@@ -47,7 +49,9 @@ class Pipeline:
         return " AND ".join(f"{alias}.{name} = t.{name}" for name in (*self.keys, *columns)) or "TRUE"
 
     def select(self, template: Sql, **slots: "Slot") -> Sql:
-        ctes = ",\n".join(f"{name} AS ({sql})" for name, sql in self.stages)
+        ctes = ",\n".join(
+            f"{name} AS {'NOT MATERIALIZED ' if name in self.unstored else ''}({sql})" for name, sql in self.stages
+        )
         return (f"WITH {ctes}\n" if ctes else "") + self.fill(template, **slots)
 
 

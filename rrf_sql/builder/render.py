@@ -63,11 +63,29 @@ class Writer:
         self.held.append(text)
         return exp.Var(this=f"{self.nonce}_{len(self.held) - 1}_")
 
+    def draft(self, node: exp.Expr, pretty: bool = False) -> str:
+        """Its SQL, with the stand-ins."""
+        return self.target.generate(node, pretty=pretty, unsupported_level=sqlglot.ErrorLevel.RAISE)
+
     def write(self, node: exp.Expr, pretty: bool = False, indent: str = "") -> str:
-        text = textwrap.indent(
-            node.sql(self.dialect, pretty=pretty, unsupported_level=sqlglot.ErrorLevel.RAISE), indent
-        )
+        return self.release(textwrap.indent(self.draft(node, pretty), indent))
+
+    def release(self, text: str) -> str:
         return re.sub(rf"{self.nonce}_(\d+)_", lambda match: self.held[int(match[1])], text)
+
+    def commented(self, query: exp.Expr, comments: Mapping[str, str]) -> str:
+        """A draft in which each stage, at any depth, opens with its comments."""
+        stages = []
+        for stage in query.ctes if isinstance(query, exp.Query) else ():
+            body = textwrap.indent(comments[stage.alias] + self.commented(stage.this, comments), "  ")
+            stages.append(
+                f"{stage.alias} AS {'NOT MATERIALIZED ' * (stage.args.get('materialized') is False)}(\n{body}\n)"
+            )
+        query.set("with_", None)
+        while (nested := query.find(exp.With)) and nested.parent:
+            nested.parent.replace(exp.Var(this=self.commented(nested.parent, comments)))
+        is_fragment = isinstance(query, exp.Select) and len(query.selects) == 1 and not query.find(exp.From)
+        return f"WITH {', '.join(stages)}\n" * bool(stages) + self.draft(query, pretty=not is_fragment)
 
     def translate(self, node: exp.Expr) -> None:
         """Called on each node after its children."""
@@ -128,7 +146,8 @@ class Writer:
 
     def remarks(self, select: exp.Expr, note: str | None) -> list[str]:
         """The stage's own note, and one for each trick of the dialect that it uses."""
-        used = {node.name for node in select.find_all(exp.Anonymous)}
+        own = select.walk(prune=lambda node: isinstance(node, exp.With))
+        used = {node.name for node in own if isinstance(node, exp.Anonymous)}
         is_idle = note == EXACT and not select.find(exp.Floor)
         tricks = (
             ("fail", self.fragments.fail_note),
@@ -149,27 +168,13 @@ def render_name(dialect: str, *parts: str) -> Sql:
     return trusted(".".join(name.sql(dialect) for name in names))
 
 
-def render(
-    sql: str, dialect: str, pretty: bool = True, notes: Mapping[str, str] | None = None, reread: str | None = None
-) -> str:
-    """A statement with the dialect's fragments in place and the user's own SQL untouched.
-
-    `notes` are comments by stage. `reread` is a stage that the engine should not store.
-    """
+def render(sql: str, dialect: str, pretty: bool = True, notes: Mapping[str, str] | None = None) -> str:
+    """A statement with the dialect's fragments in place and the user's own SQL untouched. `notes` are comments by stage."""
     writer, tree = Writer(dialect), sqlglot.parse_one(sql, read="duckdb")
-    stages, said = [], set()
-    if notes and isinstance(tree, exp.Query):
-        for stage in list(tree.ctes):
-            remarks = [text for text in writer.remarks(stage.this, notes.get(stage.alias)) if text not in said]
-            said.update(remarks)
-            writer.finish(stage.this)
-            lines = [
-                *(f"  -- {line}" for text in remarks for line in text.splitlines()),
-                writer.write(stage.this, pretty, "  "),
-            ]
-            stages.append(
-                f"{stage.alias} AS {'NOT MATERIALIZED ' * (stage.alias == reread)}(\n" + "\n".join(lines) + "\n)"
-            )
-        tree.set("with_", None)
+    comments, said = {}, set()
+    for stage in tree.find_all(exp.CTE, bfs=False) if notes else ():
+        remarks = [text for text in writer.remarks(stage.this, (notes or {}).get(stage.alias)) if text not in said]
+        said.update(remarks)
+        comments[stage.alias] = "".join(f"-- {line}\n" for text in remarks for line in text.splitlines())
     writer.finish(tree)
-    return f"WITH {', '.join(stages)}\n" * bool(stages) + writer.write(tree, pretty)
+    return writer.release(writer.commented(tree, comments)) if comments else writer.write(tree, pretty)

@@ -61,8 +61,7 @@ WITH rrf_input AS (
   GROUP BY
     t.query_id, t.doc_id
 ), rrf_ranking AS (
-  SELECT
-    query_id, best_doc_id AS doc_id, best_fused_score AS fused_score, fused_rank
+  SELECT query_id, best_doc_id AS doc_id, best_fused_score AS fused_score, fused_rank
   FROM (
     SELECT query_id, groupArray(doc_id) AS all_doc_id, groupArray(fused_score) AS all_fused_score,
       arrayResize(

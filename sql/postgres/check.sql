@@ -8,8 +8,7 @@ WITH rrf_input AS (
   FROM runs AS t
 ), rrf_by_query AS (
   -- Brings each query's rows together once, for all the stages below.
-  SELECT
-    * FROM rrf_input ORDER BY query_id
+  SELECT * FROM rrf_input ORDER BY query_id
 ), rrf_problems AS (
   SELECT
     t.query_id, t.list_id, t.doc_id, t.list_rank, t.weight,

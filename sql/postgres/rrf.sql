@@ -8,8 +8,7 @@ WITH rrf_input AS (
   FROM runs AS t
 ), rrf_by_query AS (
   -- Brings each query's rows together once, for all the stages below.
-  SELECT
-    * FROM rrf_input ORDER BY query_id
+  SELECT * FROM rrf_input ORDER BY query_id
 ), rrf_votes AS (
   -- A document that a list repeats counts once, at its best rank.
   -- A bad row raises: casting its message to an integer fails, and shows it.

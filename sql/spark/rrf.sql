@@ -8,8 +8,7 @@ WITH rrf_input AS (
   FROM runs AS t
 ), rrf_by_query AS (
   -- Brings each query's rows together once, for all the stages below.
-  SELECT
-    /*+ REPARTITION(query_id) */ * FROM rrf_input
+  SELECT /*+ REPARTITION(query_id) */ * FROM rrf_input
 ), rrf_votes AS (
   -- A document that a list repeats counts once, at its best rank.
   -- A bad row raises.
@@ -58,8 +57,7 @@ WITH rrf_input AS (
     ROW_NUMBER() OVER (PARTITION BY t.query_id ORDER BY t.fused_score DESC, CASE WHEN TYPEOF(t.doc_id) LIKE 'string collate%' THEN CAST(CAST(t.doc_id AS STRING) AS BINARY) END DESC, t.doc_id DESC) AS fused_rank
   FROM rrf_sums AS t
 ), rrf_top AS (
-  SELECT
-    /*+ REBALANCE */ * FROM rrf_ranking AS t 
+  SELECT /*+ REBALANCE */ * FROM rrf_ranking AS t
 )
 SELECT
   t.query_id, t.doc_id,
