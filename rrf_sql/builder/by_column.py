@@ -30,7 +30,7 @@ def every_term(rows: Pipeline, plan: Plan, name: Sql = "terms") -> tuple[Pipelin
 
 def summed(rows: Pipeline, plan: Plan, lists: Sequence[Sql]) -> Pipeline:
     """From the input to each document's score."""
-    rows = stages.threshold(stages.prepare(rows, plan), plan)
+    rows = stages.passed(rows, plan)
     terms, has_zeros = every_term(rows, plan)
 
     def column(n: int, name: Sql) -> Sql:

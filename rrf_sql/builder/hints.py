@@ -58,7 +58,7 @@ def _mark_clashes(rows: Pipeline) -> Pipeline:
 
 def _summed_at_once(rows: Pipeline, plan: Plan) -> Pipeline:
     """One GROUP BY checks and sums every row. Only a document that some list repeats goes through the usual stages."""
-    rows = stages.threshold(stages.prepare(rows, plan), plan)
+    rows = stages.passed(rows, plan)
     terms, has_zeros = by_column.every_term(rows, plan, "row_terms")
     bits = rows.then(
         "bits",
@@ -82,7 +82,7 @@ def _summed_at_once(rows: Pipeline, plan: Plan) -> Pipeline:
         same=rows.matching("q", "doc_id"),
     )
     plan = replace(plan, guarded=False)
-    return stages.add_up(stages.weigh(stages.cut(stages.vote(repeated, plan), plan), plan), plan).then(
+    return stages.scored(repeated, plan).then(
         "scores",
         """SELECT {carried} FROM {source} AS t
            UNION ALL SELECT {carried} FROM {quick} AS t WHERE NOT t.is_repeated {counted}""",

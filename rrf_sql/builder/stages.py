@@ -316,11 +316,21 @@ def prepare(rows: Pipeline, plan: Plan) -> Pipeline:
     return map_chunks(rank(mark_distances(mark_unknown_names(rows, plan), plan), plan), plan)
 
 
+def passed(rows: Pipeline, plan: Plan) -> Pipeline:
+    """From the input to the rows that may vote."""
+    return threshold(prepare(rows, plan), plan)
+
+
 def counted(rows: Pipeline, plan: Plan, whole_row: bool = False) -> Pipeline:
     """From the input to the votes that count."""
-    return cut(vote(threshold(prepare(rows, plan), plan), plan, whole_row), plan)
+    return cut(vote(passed(rows, plan), plan, whole_row), plan)
+
+
+def scored(rows: Pipeline, plan: Plan, whole_row: bool = False) -> Pipeline:
+    """From the rows that may vote to each document's score."""
+    return add_up(weigh(cut(vote(rows, plan, whole_row), plan), plan), plan)
 
 
 def summed(rows: Pipeline, plan: Plan, whole_row: bool = False) -> Pipeline:
     """From the input to each document's score."""
-    return add_up(weigh(counted(rows, plan, whole_row), plan), plan)
+    return scored(passed(rows, plan), plan, whole_row)

@@ -100,15 +100,13 @@ def stages_for(p: Choice) -> dict[str, str]:
         checked, select = results.problems(rows, plan, ["rrf_output"])
         return {**dict(checked.stages), "rrf_bad_rows": select}
     # One stage has the guard for every method, so that the body has it once.
-    rows = stages.threshold(stages.prepare(rows, plan), plan)
+    rows = stages.passed(rows, plan)
     by_row = plan.row_weights and (plan.uses_scores or p["chunks"] != "none")
     rows, plan = (
         stages.checked(rows, row_rules(rows, plan) + [repeat_rule(rows)] * by_row),
         replace(plan, guarded=False),
     )
-    return dict(
-        stages.order(stages.add_up(stages.weigh(stages.cut(stages.vote(rows, plan), plan), plan), plan), plan).stages
-    )
+    return dict(stages.order(stages.scored(rows, plan), plan).stages)
 
 
 class _JinjaWriter(Writer):
