@@ -42,6 +42,14 @@ def test_a_repeat_with_another_weight_raises(engine, options):
     assert options or len(fused(engine, rows, check=True)) == 2
 
 
+@pytest.mark.parametrize("options", [{}, {"top": 1, "lists": ["A"]}], ids=str)
+def test_a_repeat_in_a_segment_of_another_weight_raises(engine, options):
+    table = engine.table("query_id list_id doc_id rank shop", [("q", "A", "a", 1, "x"), ("q", "A", "a", 2, "y")])
+    fusion = Fusion(weights=engine.table("list_id shop weight", [("A", "y", 5.0)]), **options)
+    with pytest.raises(Exception, match="rrf: a document is repeated with different weights"):
+        engine.rows(fusion.sql(table, engine.dialect, columns="query_id,list_id,doc_id,rank", weights_by="shop"))
+
+
 @pytest.mark.parametrize("weight", [1e-4, 1e-20, 1e7])
 def test_a_weight_column_is_exact_or_raises(engine, weight):
     with pytest.raises(Exception, match="rrf: a weight is outside"):

@@ -31,6 +31,10 @@ class Layout:
     create_view: str | None = None
     create_table: str | None = None
 
+    @property
+    def segments(self) -> Sequence[str]:
+        return [self.weights_by] if isinstance(self.weights_by, str) else self.weights_by
+
 
 def emit(fusion: FusionSpec, table: str | Mapping[str, str], dialect: str, layout: Layout) -> str:
     if dialect not in DIALECTS:
@@ -50,8 +54,7 @@ def emit(fusion: FusionSpec, table: str | Mapping[str, str], dialect: str, layou
         )
     weights = None
     if fusion.has_weights_table:
-        segments = [layout.weights_by] if isinstance(layout.weights_by, str) else layout.weights_by
-        weights = WeightsTable(relation(_table_name("weights", fusion.weights), dialect), segments)
+        weights = WeightsTable(relation(_table_name("weights", fusion.weights), dialect), layout.segments)
     elif layout.weights_by:
         raise OptionError("weights_by needs a weights table")
     own = [*(one.table for one in branches), fusion.chunks, fusion.documents, fusion.weights]
@@ -149,7 +152,8 @@ def _plan(
         else f"t.list_id IN ({', '.join(unranked)})"
         if unranked
         else None,
-        row_weights=any("weight" in one.columns for one in branches),
+        row_weights=any("weight" in one.columns for one in branches)
+        or not set(layout.segments) <= set(branches[0].partition),
         lists_known=branches[0].name is not None,
         declared=", ".join(map(literal, names or ())) or None,
         named=" UNION ALL ".join(named) or None,
