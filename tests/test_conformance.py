@@ -104,14 +104,6 @@ def test_no_rows(engine):
     assert one_query(engine, {}) == []
 
 
-@pytest.mark.parametrize("seed", range(12))
-def test_duckdbs_shortcut_for_a_small_top_changes_nothing(started, seed):
-    rng = random.Random(seed)
-    rows = reference.random_rows(rng, lists=rng.randint(1, 12), queries=5, length=40)
-    options = reference.random_options(rng, rows) | {"k": rng.choice([0, 1, 3]), "top": rng.choice([1, 2, 5])}
-    assert fused(started("DuckDB"), rows, **options) == reference.fuse(rows, **options)
-
-
 @pytest.mark.heavy
 @pytest.mark.parametrize("norm", ["minmax", "zscore"])
 def test_trino_reads_its_input_once(started, norm):

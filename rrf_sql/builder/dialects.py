@@ -41,10 +41,14 @@ class Dialect:
     table: Sql = "CREATE TABLE {0} AS"
     substitutes: bool = False
     """The engine replaces `${name}` in the text of a statement, even inside quotes."""
-    has_quick_top: bool = False
-    """For RRF with a small top, `hints.py` has plans in this engine's own SQL."""
-    by_column: bool = True
-    """For known lists, one wide GROUP BY is faster than two narrow ones."""
+    has_small_top: bool = False
+    """The plans of `small_top.py` apply."""
+    fuses_apart: bool = False
+    """The plan of `per_query.py` applies."""
+    rescans: bool = False
+    """A second scan of a table costs less than a wide GROUP BY."""
+    stores: bool = False
+    """The engine stores a CTE that is read twice, unless it is NOT MATERIALIZED."""
     inlines: bool = False
     """The engine runs a CTE again wherever it is read."""
     alias_all: bool = False
@@ -65,7 +69,9 @@ SPARK = Dialect(
 DIALECTS = {
     "duckdb": Dialect(
         fail="ERROR({2})",
-        has_quick_top=True,
+        has_small_top=True,
+        rescans=True,
+        stores=True,
         bytewise="CASE WHEN TYPEOF({0}) SIMILAR TO '(?s)VARCHAR.*|ENUM.*' THEN ENCODE(CAST({0} AS TEXT)) END",
         # The first pattern is four times faster.
         before_last="IF(LENGTH({1}) = 1, "
@@ -82,7 +88,9 @@ DIALECTS = {
         before_last=BY_REVERSING.format(find="STRPOS"),
         # Then both sums and the ranking read sorted rows, where they would each spill a hash table.
         by_query="SELECT * FROM {source} ORDER BY {keys}",
-        by_column=False,
+        fuses_apart=True,
+        rescans=True,
+        stores=True,
     ),
     "sqlite": Dialect(
         fail="JSON_EXTRACT('{{}}', {2})",
@@ -109,6 +117,7 @@ DIALECTS = {
     FROM {source} GROUP BY {keys}
   ) ARRAY JOIN arrayEnumerate(best) AS fused_rank, {picked}""",
         alias_all=True,
+        rescans=True,
         settings="SETTINGS join_use_nulls = 1, cast_keep_nullable = 1",
         table="CREATE TABLE {0} ENGINE = MergeTree ORDER BY tuple() AS",
     ),

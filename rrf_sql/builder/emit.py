@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from rrf_sql.builder import hints, results, stages
+from rrf_sql.builder import hints, results
 from rrf_sql.builder.dialects import DIALECTS
 from rrf_sql.builder.notes import notes_for
 from rrf_sql.builder.plan import ALL, Plan, plan_for
@@ -61,26 +61,21 @@ def emit(fusion: FusionSpec, table: str | Mapping[str, str], dialect: str, layou
     prefix = unused_prefix("rrf_", map(str, own))
     plan = _plan(fusion, branches, names, layout, dialect, prefix)
     rows = input_stage(branches, weights, bool(names or plan.named), prefix, dialect)
-    # A SELECT of the user's, or a join, runs only once.
-    if (
-        not weights
-        and not any(is_select(one.table) for one in branches)
-        and hints.is_quick(rows, plan, fragments, fusion)
-    ):
-        rows = replace(rows, unstored=(rows.source,))
-    rows = stages.mark_distances(rows, plan, in_window=True) if fragments.inlines else hints.by_query(rows, fragments)
 
     create = layout.create_view or layout.create_table
     key_names: list[Sql] | None = [identifier(name) for name in partition] if len(partition) > 1 else None
     if key_names and (taken := set(partition) & {"doc_id", "rank", "score", "chunk_id", "list_id"}):
         raise OptionError(f"the partition column {shown(taken.pop())} has the name of a result column")
     if layout.check:
-        select = results.bad_rows(rows, plan, key_names)
+        select = results.bad_rows(hints.gathered(rows, plan, fragments), plan, key_names)
     elif layout.explain:
         lists = " UNION ALL ".join(f"SELECT {literal(n)} AS list_id, {literal(n)} AS name" for n in names or ())
+        rows = hints.gathered(rows, plan, fragments)
         select = results.explanation(rows, plan, lists or None, key_names=key_names, ordered=not create)
     else:
-        ranked = hints.ranked(rows, plan, fragments, fusion, names or (), ordered=not create)
+        ranked, plan = hints.ranked(rows, plan, fragments, fusion, names or ())
+        if not create:
+            ranked, plan = hints.before_sort(ranked, plan, fragments)
         select = results.ranking(ranked, plan, _documents(fusion, layout, dialect), key_names, ordered=not create)
 
     lines = [render(select, dialect, notes=notes_for(prefix)), fragments.settings]
@@ -157,6 +152,9 @@ def _plan(
         lists_known=branches[0].name is not None,
         declared=", ".join(map(literal, names or ())) or None,
         named=" UNION ALL ".join(named) or None,
+        rescans=DIALECTS[dialect].rescans
+        and not (fusion.has_weights_table or any(is_select(one.table) for one in branches)),
+        in_view=bool(layout.create_view),
         in_windows=DIALECTS[dialect].inlines,
     )
     if fusion.chunk_separator:

@@ -71,8 +71,8 @@ def row_rules(rows: Pipeline, plan: Plan) -> list[Rule]:
         rules.append(Rule(f"t.weight > 0 AND NOT {_between('t.weight', PLAIN_WEIGHTS)}", why))
     if plan.uses_scores and plan.unranked != ALL and not plan.own_formula:
         rules.append(Rule("t.list_score IS NULL", "a score is NULL"))
-    if "clashes" in has:
-        rules.append(Rule("t.clashes > 0", TWO_WEIGHTS, ": ", "t.clash"))
+    if plan.clash:
+        rules.append(Rule(f"{plan.clash} IS NOT NULL", TWO_WEIGHTS, ": ", plan.clash))
     if "owners" in has:
         rules.append(Rule("t.owners = 0 OR t.doc_id IS NULL", "a chunk is not in the chunk map"))
         rules.append(Rule("t.owners > 1", "a chunk is mapped to two documents"))

@@ -1,6 +1,7 @@
 """The comments that emitted SQL carries, by the name of the stage."""
 
 EXACT = "FLOOR splits each term into two whole numbers, at 2^24 and 2^44, so that its sum is the same in any row order."
+HEAP = "MAX(x, n) keeps the n best without a sort. Ties go to the larger id."
 NOTES = {
     "weights": "Rows that disagree on a weight give -1, which raises below.",
     "by_query": "Brings each query's rows together once, for all the stages below.",
@@ -19,11 +20,21 @@ NOTES = {
     "documents": "From all of a document's terms. A magnitude is a power of 2 that scales them without rounding.",
     "sums": EXACT,
     "parts": EXACT,
-    "varied": "Only in these lists can a document have two weights.",
+    "clash": "A document with two weights in one list, or NULL. EXISTS skips the search while each list has one weight.",
+    "tails": "From here to the contenders, the stages only save time.\n"
+    "For each query with long lists: the most that a late rank can add to a score.",
+    "heads": "What the early ranks give each document, which its score cannot fall below.",
+    "bars": "Every document of the top scores at least the bar. The factor leaves room for rounding.\n"
+    "A query has a bar only if no document could reach it by late ranks alone.",
+    "finalists": "The documents that could reach the bar, if every other list gave them a late rank.",
+    "contenders": "A query with a bar keeps only its finalists.",
+    "packed": "One row for each query.",
+    "fused": "Each query is fused by itself, so that its hash tables and sorts fit in memory.",
     "bits": "A bit for each list. Lists that share one only send more documents the long way.",
     "at_once": f"Right unless a list repeats the document, which then has more rows than bits.\n{EXACT}",
-    "repeated": "Those few documents go the long way.",
-    "best": "MAX(x, n) keeps the n best without a sort. Ties go to the larger id, and text is compared by its bytes.",
+    "repeated": "The few documents that a list repeats go the long way.",
+    "best": HEAP,
+    "leaders": HEAP,
 }
 
 

@@ -51,12 +51,18 @@ class Plan:
     """No list repeats a document."""
     row_weights: bool = False
     """The weights are the input's own, so a repeated document may have two. That raises."""
+    clash: Sql | None = None
+    """In place of `row_weights`: the id of such a document, or NULL."""
     lists_known: bool = False
     """`list_id` is a constant of the query's own."""
     declared: Sql | None = None
     """The lists that a row may belong to, for IN."""
     named: Sql | None = None
     """A SELECT of each `list_id` that an option names. One that is not declared, or without that has no row, raises."""
+    rescans: bool = False
+    """The input is named tables, and no SELECT of the user's, on an engine that scans quickly."""
+    in_view: bool = False
+    """The reader may ask for one query, so no shortcut should scan the others."""
     in_windows: bool = False
     """Statistics of a list come from windows, and not from a join that reads the votes again."""
     own_formula: Method | None = None
@@ -76,6 +82,11 @@ class Plan:
         """The first rows of the lists, and their best and worst scores, put no bound on a document's score."""
         by_document = bool(self.chunk_map or self.document)
         return by_document or self.formula.pooled or self.norm in BY_MOMENTS or not self.formula.grows
+
+    @property
+    def rereads_cheaply(self) -> bool:
+        """Only a scan lies behind the rows that may vote."""
+        return self.rescans and not (self.unranked or self.keep or self.reads_whole_lists)
 
     @property
     def is_scaled(self) -> bool:

@@ -78,9 +78,8 @@ class Writer:
         stages = []
         for stage in query.ctes if isinstance(query, exp.Query) else ():
             body = textwrap.indent(comments[stage.alias] + self.commented(stage.this, comments), "  ")
-            stages.append(
-                f"{stage.alias} AS {'NOT MATERIALIZED ' * (stage.args.get('materialized') is False)}(\n{body}\n)"
-            )
+            unstored = self.fragments.stores and stage.args.get("materialized") is False
+            stages.append(f"{stage.alias} AS {'NOT MATERIALIZED ' * unstored}(\n{body}\n)")
         query.set("with_", None)
         while (nested := query.find(exp.With)) and nested.parent:
             nested.parent.replace(exp.Var(this=self.commented(nested.parent, comments)))
@@ -130,7 +129,7 @@ class Writer:
 
     def compact(self, node: exp.Expr) -> None:
         """Keep arithmetic and runs of plain columns on one line."""
-        if isinstance(node, exp.Paren | exp.Cast | exp.Window) and not node.find(exp.Select):
+        if isinstance(node, exp.Paren | exp.Cast | exp.Window | exp.Filter) and not node.find(exp.Select):
             node.replace(self.hold(self.write(node)))
         elif isinstance(node, exp.Select | exp.Group) and node.expressions:
             items: list[exp.Expr] = []

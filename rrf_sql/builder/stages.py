@@ -151,14 +151,15 @@ def vote(rows: Pipeline, plan: Plan, whole_row: bool = False) -> Pipeline:
     )
 
 
-def checked(rows: Pipeline, rules: list[Rule]) -> Pipeline:
-    """The rows, with a rank that raises for a bad one."""
+def checked(rows: Pipeline, rules: list[Rule], column: Sql = "list_rank") -> Pipeline:
+    """The rows, with a column that raises for a bad one."""
     return rows.then(
         "checked",
-        "SELECT {carried}, {rank} AS list_rank FROM {source} AS t",
+        "SELECT {carried}, {guarded} AS {column} FROM {source} AS t",
         tuple(name for name in rows.columns if name not in FOR_GUARDS),
-        carried=rows.carry(*FOR_GUARDS, "list_rank"),
-        rank=guard("t.list_rank", rules),
+        carried=rows.carry(*FOR_GUARDS, column),
+        guarded=guard(f"t.{column}", rules),
+        column=column,
     )
 
 
@@ -292,21 +293,24 @@ def order(sums: Pipeline, plan: Plan) -> Pipeline:
     )
 
 
-def order_in_lists(sums: Pipeline, top: int | None) -> Pipeline:
-    """For DuckDB: `order` and the top, by sorting a list for each query. It is faster, but it cannot spill."""
-    entry = (
-        "{fused_score: t.fused_score, "
-        + ", ".join(f"{name}: t.{name}" for name in sums.columns if name != "fused_score")
-        + "}"
-    )
+def entry(sums: Pipeline, plan: Plan) -> Sql:
+    """For DuckDB: a document as a struct, which sorts as the ranking does, but upwards."""
+    fields: list[Sql] = ["fused_score: t.fused_score", *(["bytes: bytewise(t.doc_id)"] if plan.bytewise else [])]
+    return "{" + ", ".join(fields + [f"{name}: t.{name}" for name in sums.columns if name != "fused_score"]) + "}"
+
+
+def order_in_lists(sums: Pipeline, plan: Plan, top: int | None, largest_heap: int = 30) -> Pipeline:
+    """For DuckDB: `order` and the top, by a heap or a sorted list for each query. It is faster, but a list cannot spill."""
     best = (
-        f"max({entry}, {number(top)})"
-        if top and top <= 30
-        else f"list_sort(list({entry}), 'DESC')[:{number(top) if top else ''}]"
+        f"max({entry(sums, plan)}, {number(top)})"
+        if top and top <= largest_heap
+        else f"list_sort(list({entry(sums, plan)}), 'DESC')[:{number(top) if top else ''}]"
     )
-    return sums.then("sorted", "SELECT {keys}{best} AS best FROM {source} AS t GROUP BY ALL", best=best).then(
+    return sums.then(
+        "best", "SELECT {keys}{best} AS best FROM {source} AS t {by}", best=best, by=sums.by("GROUP BY")
+    ).then(
         "ranking",
-        "SELECT {keys}unnest(t.best, max_depth := 2), unnest(range(1, len(t.best) + 1)) AS fused_rank FROM {source} AS t",
+        "SELECT {keys}unnest(t.best, max_depth := 2), generate_subscripts(t.best, 1) AS fused_rank FROM {source} AS t",
         sums.adding("fused_rank"),
     )
 

@@ -108,7 +108,7 @@ class Job:
     def order(self, sums: Pipeline, top: int | None) -> Pipeline:
         """The best `top` of each query, with `fused_rank`."""
         if self.strategy.in_lists:
-            return stages.order_in_lists(sums, top)
+            return stages.order_in_lists(sums, self.plan, top)
         within = replace(self.plan, top=number(top) if top else None).within_top
         return stages.order(sums, self.plan).then("top", "FROM {source} AS t {within}", within=within)
 
