@@ -26,11 +26,13 @@ METHODS += [{"method": "sum", "norm": norm} for norm in ("none", "minmax", "max"
 
 
 @pytest.mark.parametrize("options", METHODS, ids=lambda options: "-".join(map(str, options.values())))
-def test_other_methods_agree_to_twelve_digits(engine, options):
+@pytest.mark.parametrize("ranked", [True, False], ids=["ranked", "scores"])
+def test_other_methods_agree_to_twelve_digits(engine, options, ranked):
     rows = reference.random_rows(random.Random(7), lists=4)
-    rows = [(*row[:5], -row[5] if row[1] == "L1" else row[5]) for row in rows]
-    options = options | {"depth": 9, "lower_is_better": ["L1"]}
-    got = fused(engine, rows, **options)
+    rows = [(q, name, doc, r if ranked else None, w, -s if name == "L1" else s) for q, name, doc, r, w, s in rows]
+    rows += [] if ranked else [(*rows[0][:2], "unscored", None, rows[0][4], None)]
+    options = options | {"lower_is_better": ["L1"]} | ({"depth": 9} if ranked else {"top": 50})
+    got = fused(engine, rows, "query_id,list_id,doc_id,weight,score" + ",rank" * ranked, **options)
     expected = {row[:2]: row[3] for row in reference.fuse(rows, **options)}
     assert {row[:2]: row[3] for row in got} == pytest.approx(expected, rel=1e-12, abs=1e-12)
     assert got == sorted(

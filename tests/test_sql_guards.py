@@ -109,6 +109,17 @@ def test_rows_that_the_select_drops_do_not_raise(engine):
     assert engine.rows(Fusion().sql(select, engine.dialect)) == reference.fuse(GOOD)
 
 
+@pytest.mark.parametrize("top", [None, 1])
+def test_score_fusion_without_ranks_still_checks_its_rows(engine, top):
+    for row, message in (
+        BAD["NULL document"],
+        BAD["infinite score"],
+        (("q", "A", "b", 9, 2.0, 0.0), "document is repeated"),
+    ):
+        with pytest.raises(Exception, match=f"rrf: an? {message}"):
+            fused(engine, [*GOOD, row], "query_id,list_id,doc_id,weight,score", method="sum", top=top)
+
+
 def test_undeclared_distances_raise_where_scores_are_used(engine):
     rows = [("q", "A", doc, rank, 1.0, rank / 10) for rank, doc in enumerate("abc", 1)]
     with pytest.raises(Exception, match=r"rrf: .*lower_is_better"):

@@ -149,3 +149,13 @@ def test_postgres_refuses_ids_that_it_would_flatten(started):
     select = "SELECT 'q' AS query_id, 'A' AS list_id, ARRAY[1, 2] AS doc_id, 1 AS rank, 1 AS weight"
     with pytest.raises(Exception, match="rrf: a doc_id is an array"):
         started("Postgres").rows(Fusion(top=1).sql(select, "postgres"))
+
+
+@pytest.mark.parametrize("top", [2, 101])
+@pytest.mark.parametrize("method", ["sum", "borda", "med", "isr"])
+def test_postgres_fuses_each_query_apart_by_any_method(started, method, top):
+    rows = reference.random_rows(random.Random(4), length=80)
+    got = fused(started("Postgres"), rows, method=method, top=top)
+    expected = reference.fuse(rows, method=method, top=top)
+    assert [row[:3] for row in got] == [row[:3] for row in expected]
+    assert [row[3] for row in got] == pytest.approx([row[3] for row in expected], rel=1e-12)

@@ -27,12 +27,11 @@ def ranked(
     rows: Pipeline, plan: Plan, dialect: Dialect, fusion: FusionSpec, names: Sequence[str]
 ) -> tuple[Pipeline, Plan]:
     """From the input to the ranking. `names` are the lists, where known. A top that is applied here leaves the plan."""
-    is_rrf = bool(rows.keys) and by_column.applies(plan, 1)
     lists: list[Sql] = [literal(name) for name in names] if by_column.applies(plan, len(names)) else []
-    limit = fusion.top if is_rrf and 0 < (fusion.top or 0) <= small_top.LARGEST else None
-    if dialect.fuses_apart and is_rrf and (plan.top or lists):
+    limit = fusion.top if rows.keys and 0 < (fusion.top or 0) <= small_top.LARGEST else None
+    if dialect.fuses_apart and rows.keys and (plan.top or lists) and not (plan.chunk_map or plan.document):
         return per_query.ranked(rows, plan, lists, limit), replace(plan, top=None) if limit else plan
-    if dialect.has_small_top and limit:
+    if dialect.has_small_top and limit and by_column.applies(plan, 1):
         return small_top.ranked(rows, plan, fusion, lists), replace(plan, top=None)
 
     rows = gathered(rows, plan, dialect)

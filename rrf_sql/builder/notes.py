@@ -7,6 +7,7 @@ NOTES = {
     "by_query": "Brings each query's rows together once, for all the stages below.",
     "unknown": "A misspelt name would lose its weight or its direction in silence.",
     "directions": "A list whose scores improve as its ranks worsen, but for tiny inversions, holds undeclared distances.",
+    "listed": "A row with no score is not in its list. No stage reads ranks, so none are given.",
     "numbered": "Ranks the lists that have only scores.",
     "owners": "Counts each chunk's documents, of which there must be one.",
     "passed": "Written with NOT, so that NaN stays in and raises.",

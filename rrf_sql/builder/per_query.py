@@ -19,10 +19,12 @@ def ranked(rows: Pipeline, plan: Plan, lists: Sequence[Sql], limit: int | None) 
     zeros = by_column.has_zeros(rows, plan)
     if lists:
         rows, plan = by_column.terms_to_check(rows, plan)
-    value: Sql = "term" if lists else "list_rank"
-    weighs = plan.row_weights if lists else "weight" in rows.columns
-    columns: list[Sql] = ["list_id", "doc_id", value, *(["weight"] if weighs else [])]
-    rows, plan = stages.checked(rows, row_rules(rows, plan), value), replace(plan, guarded=False)
+    value: Sql = "term" if lists else stages.value_of(plan)
+    needed = {"list_id": True, "doc_id": True, "list_score": plan.uses_scores, "weight": plan.row_weights or not lists}
+    columns: list[Sql] = [name for name in rows.columns if name == value or needed.get(name)]
+    rows = stages.checked(rows, row_rules(rows, plan), value)
+    # The planner expects ten rows from UNNEST, so it would plan a join badly.
+    plan = replace(plan, guarded=False, in_windows=True)
     packed = rows.then(
         "packed",
         "SELECT {keys}{arrays} FROM {source} AS t {by}",

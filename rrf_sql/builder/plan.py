@@ -47,6 +47,8 @@ class Plan:
     """Ids may carry a collation or a type that does not sort by bytes."""
     names_chunk: bool = True
     """The result says which chunk contributed most."""
+    shows_ranks: bool = True
+    """Something besides the method and the depth reads the votes' ranks."""
     unique: bool = False
     """No list repeats a document."""
     row_weights: bool = False
@@ -76,6 +78,12 @@ class Plan:
     @property
     def uses_scores(self) -> bool:
         return self.formula.from_scores
+
+    @property
+    def skips_ranks(self) -> bool:
+        """The lists have only scores, and nothing would read their ranks."""
+        is_read = self.shows_ranks or not self.uses_scores or self.depth or self.chunk_map or self.document
+        return not is_read and self.unranked == ALL
 
     @property
     def reads_whole_lists(self) -> bool:

@@ -5,6 +5,7 @@ The input has the pipeline's keys, `list_id` and `doc_id`, then any of `list_ran
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from rrf_sql.builder.exact import exact_sum
 from rrf_sql.builder.guards import TWO_WEIGHTS, Rule, guard, repeat_rule, row_rules
@@ -20,6 +21,8 @@ def rank(rows: Pipeline, plan: Plan, ties: Sql | None = None) -> Pipeline:
     """Number the lists that have only scores. A threshold cuts the tail of such a list, so it can come after."""
     if "list_rank" in rows.columns and plan.unranked in (None, ALL):
         return rows
+    if plan.skips_ranks:
+        return rows.then("listed", "SELECT {carried} FROM {source} AS t WHERE t.list_score IS NOT NULL")
     place = rows.fill(
         "ROW_NUMBER() OVER (PARTITION BY {keys}t.list_id ORDER BY {merit} DESC, {ties})",
         merit=plan.merit,
@@ -138,8 +141,8 @@ def vote(rows: Pipeline, plan: Plan, whole_row: bool = False) -> Pipeline:
     if plan.unique:
         return rows
     chunked = "chunk_id" in rows.columns
-    by_row = whole_row or plan.uses_scores or (chunked and plan.names_chunk)
-    votes = (_best_rows if by_row else _best_ranks)(rows, plan, row_rules(rows, plan) if plan.guarded else [])
+    by_row = whole_row or (plan.uses_scores and not plan.skips_ranks) or (chunked and plan.names_chunk)
+    votes = (_best_rows if by_row else _best_values)(rows, plan, row_rules(rows, plan) if plan.guarded else [])
     if not chunked:
         return votes
     return votes.then(
@@ -149,6 +152,11 @@ def vote(rows: Pipeline, plan: Plan, whole_row: bool = False) -> Pipeline:
         carried=votes.carry("list_rank"),
         ties=plan.descending("t.doc_id"),
     )
+
+
+def value_of(plan: Plan) -> Sql:
+    """The column that every vote reads."""
+    return "list_score" if plan.skips_ranks else "list_rank"
 
 
 def checked(rows: Pipeline, rules: list[Rule], column: Sql = "list_rank") -> Pipeline:
@@ -163,24 +171,27 @@ def checked(rows: Pipeline, rules: list[Rule], column: Sql = "list_rank") -> Pip
     )
 
 
-def _best_ranks(rows: Pipeline, plan: Plan, rules: list[Rule]) -> Pipeline:
-    columns: tuple[Sql, ...] = ("list_id", "doc_id", "list_rank")
+def _best_values(rows: Pipeline, plan: Plan, rules: list[Rule]) -> Pipeline:
+    """The best rank alone or, where there are no ranks, the best score as a merit."""
+    columns: tuple[Sql, ...] = ("list_id", "doc_id", value_of(plan))
+    best = f"MAX({guard(plan.merit, rules)})" if plan.skips_ranks else f"MIN({guard('t.list_rank', rules)})"
     weight = ""
     if "weight" in rows.columns:
         repeats = [Rule("MIN(t.weight) < MAX(t.weight)", TWO_WEIGHTS)] * plan.row_weights
         weight = f", {guard('MAX(t.weight)', repeats)} AS weight"
     return rows.then(
         "votes",
-        """SELECT {keys}t.list_id, t.doc_id, MIN({best}) AS list_rank{weight}
+        """SELECT {keys}t.list_id, t.doc_id, {best} AS {value}{weight}
            FROM {source} AS t GROUP BY {keys}t.doc_id, t.list_id""",
         (*columns, "weight") if weight else columns,
-        best=guard("t.list_rank", rules),
+        best=best,
+        value=value_of(plan),
         weight=weight,
     )
 
 
 def _best_rows(rows: Pipeline, plan: Plan, rules: list[Rule]) -> Pipeline:
-    """Slower than `_best_ranks`, but it keeps the score and the chunk."""
+    """Slower than `_best_values`, but it keeps the rank, the score and the chunk."""
     if plan.guarded:
         rows = checked(rows, rules + [repeat_rule(rows)] * plan.row_weights)
     ties: dict[Sql, Sql] = {
@@ -332,7 +343,8 @@ def counted(rows: Pipeline, plan: Plan, whole_row: bool = False) -> Pipeline:
 
 def scored(rows: Pipeline, plan: Plan, whole_row: bool = False) -> Pipeline:
     """From the rows that may vote to each document's score."""
-    return add_up(weigh(cut(vote(rows, plan, whole_row), plan), plan), plan)
+    votes = cut(vote(rows, plan, whole_row), plan)
+    return add_up(weigh(votes, replace(plan, merit="t.list_score") if plan.skips_ranks else plan), plan)
 
 
 def summed(rows: Pipeline, plan: Plan, whole_row: bool = False) -> Pipeline:
