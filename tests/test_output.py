@@ -90,3 +90,12 @@ def test_each_result_has_a_picture(tmp_path, call, text):
 def test_refusals(call):
     with pytest.raises(FusionError):
         call()
+
+
+def test_pictures_tell_queries_apart_by_several_columns(write):
+    run = write("run.csv", "shop,user,doc_id,rank\ns,1,a,1\ns,1,b,2\ns,2,c,1\nt,1,d,1\n")
+    qrels, columns = write("qrels.csv", "shop,user,doc_id,relevance\ns,1,b,1\ns,2,c,1\n"), "query_id=shop,query_id=user"
+    [axes] = plot(Fusion().explain({"A": run}, columns=columns)).axes
+    assert [label.get_text() for label in axes.get_yticklabels()] == ["1. a", "2. b"]
+    assert axes.get_title().endswith("query s,1")
+    assert plot(evaluate({"A": run}, qrels, "RR", per_query=True, columns=columns)).get_suptitle() == "RR by query"

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from rrf_sql import Fusion, FusionError, InputError, evaluate, fuse
+from rrf_sql import Fusion, FusionError, InputError, evaluate, fuse, overlap, tune
 
 
 @pytest.fixture(params=["csv", "parquet", "jsonl", "frame", "records"])
@@ -212,6 +212,11 @@ def test_several_partition_columns(table):
     ]
     qrels = table("tenant,day,doc_id,label / x,2,b,1 / y,1,a,1", "qrels")
     assert evaluate(runs, qrels, "RR", columns={"query_id": ["tenant", "day"]}).fetchall()[0][2] == 0.5
+    by_query = evaluate(runs, qrels, "RR", per_query=True, columns="query_id=tenant,query_id=day")
+    assert by_query.columns == ["list_id", "metric", "value", "tenant", "day"]
+    assert overlap(runs, columns="query_id=tenant,query_id=day").columns[3:5] == ["tenant", "day"]
+    tuning = tune(runs, qrels, columns="query_id=tenant,query_id=day")
+    assert [(row["tenant"], int(row["day"]), row["default"]) for row in tuning.by_query] == [("x", 2, 1), ("y", 1, 0)]
     assert len(Fusion().explain(runs, query=("x", 2), columns="query_id=tenant,query_id=day")) == 2
 
 

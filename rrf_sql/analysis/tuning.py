@@ -27,7 +27,7 @@ def tune_job(job: Job, metric: Metric, folds: int, method: str | None, skip_self
     if not 2 <= checked("folds", folds) <= MAX_FOLDS:
         raise OptionError(f"folds must be from 2 to {MAX_FOLDS}")
     job = _without_weights(job).without_chunk_ids()
-    queries = [id_ for (id_,) in workspace.rows(f"SELECT DISTINCT query_id FROM {job.qrels.table} ORDER BY query_id")]
+    queries = workspace.rows(job.partitioned(f"SELECT DISTINCT query_id FROM {job.qrels.table} ORDER BY query_id"))
     if len(queries) < 2:
         raise InputError("tune needs at least 2 judged queries, so that it can hold some out")
     methods, folds = _methods(job, method), min(folds, len(queries))
@@ -77,7 +77,8 @@ def tune_job(job: Job, metric: Metric, folds: int, method: str | None, skip_self
             lists=names, method=setting.method, k=setting.k, weights=dict(zip(names, setting.weights, strict=True))
         )
 
-    columns = {"query_id": queries, "held_out": held_out, "default": default, "best_single": singles[single]}
+    keys = dict(zip(job.lists.partition or ["query_id"], zip(*queries, strict=True), strict=True))
+    columns = {**keys, "held_out": held_out, "default": default, "best_single": singles[single]}
     return Tuning(
         metric=str(metric),
         best=fusion(best),

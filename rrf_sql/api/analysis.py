@@ -41,7 +41,9 @@ def evaluate(
     first, fusions = read_alike(Fusion(), {str(name): one for name, one in given.items()}, options)
     with opened(first, runs, qrels, **reading) as job:
         scores = Scores.of(job, wanted, fusions, ignore_identical_ids)
-        return job.workspace.result(scores.by_query(baseline) if per_query else scores.means(baseline, test))
+        return job.workspace.result(
+            job.partitioned(scores.by_query(baseline)) if per_query else scores.means(baseline, test)
+        )
 
 
 def tune(
@@ -81,4 +83,4 @@ def overlap(runs: Any, **options: Any) -> DuckDBPyRelation:
     """
     options["top"] = TOP if options.get("top") is None else options["top"]
     with opened(Fusion(), runs, **options) as job:
-        return job.workspace.result(f"FROM {report(job)}")
+        return job.workspace.result(job.partitioned(f"FROM {report(job)}"))

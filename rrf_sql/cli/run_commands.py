@@ -86,7 +86,7 @@ def overlap(arguments: Namespace) -> None:
     with job_of(arguments, (fusion := fusion_from(arguments)).but(top=fusion.top or TOP)) as job:
         workspace, table, format_ = job.workspace, report(job), format_for(arguments)
         selects: list[Sql] = [
-            f"SELECT {columns} FROM {table} WHERE scope = '{scope}'"
+            job.partitioned(f"SELECT {columns} FROM {table} WHERE scope = '{scope}'")
             for scope, columns in COLUMNS.items()
             if arguments.by in (None, scope)
         ]
@@ -96,7 +96,12 @@ def overlap(arguments: Namespace) -> None:
                     "".join(as_table(workspace, select, arguments.output, 4) for select in selects), arguments.output
                 )
             else:
-                write(workspace, selects[0] if arguments.by else f"FROM {table}", arguments.output, format_)
+                write(
+                    workspace,
+                    selects[0] if arguments.by else job.partitioned(f"FROM {table}"),
+                    arguments.output,
+                    format_,
+                )
 
 
 def evaluate(arguments: Namespace) -> None:
@@ -113,7 +118,11 @@ def evaluate(arguments: Namespace) -> None:
     first, fusions = read_alike(flagged, given, {})
     with job_of(arguments, first, *files) as job:
         scores = Scores.of(job, metrics, fusions, arguments.ignore_identical_ids)
-        select = scores.by_query(baseline) if arguments.per_query else scores.means(baseline, arguments.test)
+        select = (
+            job.partitioned(scores.by_query(baseline))
+            if arguments.per_query
+            else scores.means(baseline, arguments.test)
+        )
         with _plotting(
             arguments, job, scores.by_query(baseline or (scores.names[0] if len(scores.names) > 1 else None))
         ):

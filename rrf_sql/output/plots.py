@@ -3,11 +3,12 @@
 import io
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rrf_sql.analysis.verdict import Tuning
-from rrf_sql.builder.text import Sql, number
+from rrf_sql.builder.text import Sql, identifier, number
 from rrf_sql.database.workspace import Workspace
 from rrf_sql.errors import OutputError
 from rrf_sql.output.files import replacing
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 BARS, PANELS = 20, 6
+CONTRIBUTIONS = {"rank", "doc_id", "list_id", "list_rank", "contribution", "status"}
 STYLE: Any = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
 
 
@@ -33,16 +35,18 @@ def drawn(workspace: Workspace, subject: Tuning | Sql) -> "Figure":
             return figure
         columns = workspace.types(f"({subject})").keys()
         kinds = {
-            _contributions: {"rank", "doc_id", "list_id", "list_rank", "contribution", "status"},
+            _contributions: CONTRIBUTIONS,
             _overlap: {"scope", "list_id", "other", "overlap"},
-            _gains: {"list_id", "metric", "value", "query_id"},
             _means: {"list_id", "metric", "value"},
         }
         if not (draw := next((draw for draw, needed in kinds.items() if needed <= columns), None)):
             raise OutputError(
                 "there is a picture for the results of explain, evaluate, tune and overlap, and not for this"
             )
-        draw(figure, workspace, workspace.table(subject))
+        table = workspace.table(subject)
+        repeats = f"SELECT count(*) > count(DISTINCT (list_id, metric)) FROM {table}"
+        is_by_query = draw is _means and ("query_id" in columns or workspace.value(repeats))
+        (_gains if is_by_query else draw)(figure, workspace, table)
     return figure
 
 
@@ -83,8 +87,8 @@ def _names(workspace: Workspace, table: Sql) -> list[str]:
 
 def _contributions(figure: "Figure", workspace: Workspace, table: Sql) -> None:
     """The best documents of the first query, each as a stack of what the lists gave it."""
-    has_queries = "query_id" in workspace.types(table)
-    first = f"AND query_id = (SELECT min(query_id) FROM {table})" if has_queries else ""
+    keys = ", ".join(map(identifier, takewhile(lambda name: name not in CONTRIBUTIONS, workspace.types(table))))
+    first = f"AND row({keys}) = (SELECT min(row({keys})) FROM {table})" if keys else ""
     rows = workspace.rows(
         f"""SELECT rank, doc_id, list_id, contribution, list_rank FROM {table} WHERE rank IS NOT NULL {first}
             QUALIFY dense_rank() OVER (ORDER BY rank) <= {number(BARS)} AND status = 'counted' ORDER BY rank"""
@@ -102,7 +106,8 @@ def _contributions(figure: "Figure", workspace: Workspace, table: Sql) -> None:
     axes.set_yticks(range(len(labels)), labels.values())
     axes.invert_yaxis()
     axes.margins(y=0.01)
-    query = f" for query {_short(workspace.value(f'SELECT min(query_id) FROM {table}'))}" if has_queries else ""
+    name = keys and workspace.value(f"SELECT concat_ws(',', {keys}) FROM {table} WHERE TRUE {first}")
+    query = f" for query {_short(name)}" if keys else ""
     axes.set(title=f"What each list contributes{query}", xlabel="contribution (the numbers are ranks in each list)")
     figure.legend(loc="outside right upper", frameon=False)
 
