@@ -1,4 +1,4 @@
-"""The Python interface and the emitted SQL, inside one process."""
+"""The Python interface and the macros, inside one process."""
 
 from types import SimpleNamespace
 
@@ -7,7 +7,7 @@ import polars as pl
 import sqlglot
 
 from benchmarks.harness import call, same_scores
-from benchmarks.warehouses import BARE, LISTS
+from benchmarks.warehouses import bare_query
 from rrf_sql import Fusion, fuse, fuse_objects
 from rrf_sql.ready.macros import macros
 
@@ -37,7 +37,7 @@ def agree(ours, theirs):
 
 
 def run(bench):
-    con, bare = duckdb.connect(), BARE.format(top=10)
+    con, bare = duckdb.connect(), bare_query(10)
     con.execute(";".join(macros().values()))
     lists = [[f"d{n * step}" for n in range(100)] for step in (1, 2)]
     for name, options in (("two lists of 100", {}), ("two lists of 100, with con=", {"con": con})):
@@ -60,12 +60,9 @@ def run(bench):
         )
         assert [(one.id, score) for one, score in fuse_objects(objects)] == dict_loop(lists)
 
-    emitted, declared = (Fusion(top=10, lists=names).sql("runs") for names in (None, LISTS))
     for workload in ("3M", "21M"):
         jobs = {
             f"{workload}, a DuckDB table, top 10": lambda: fuse("runs", top=10, con=con).pl(),
-            f"{workload}, emitted SQL on DuckDB, top 10": lambda: con.sql(emitted).pl(),
-            f"{workload}, emitted SQL with declared lists, top 10": lambda: con.sql(declared).pl(),
             f"{workload}, the macro rrf, top 10": lambda: con.sql("FROM rrf('runs', top := 10)").pl(),
         }
         for name, job in jobs.items():
