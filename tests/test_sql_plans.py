@@ -37,16 +37,17 @@ def test_a_small_top_is_that_of_the_reference(engine, seed):
         weights = {row[:3]: rng.choice([0.0, 0.5, 1.0, 9.0]) for row in rows}
         rows = [(*row[:4], weights[row[:3]], row[5]) for row in rows]
     options = reference.random_options(rng, rows) | {"k": rng.choice([0, 1, 2.5]), "top": rng.choice([1, 2, 3])}
-    declared = names if seed % 4 else None
-    assert fused(engine, rows, lists=declared, **options) == plain(reference.fuse(rows, **options))
+    for declared in (names, None):
+        assert fused(engine, rows, lists=declared, **options) == plain(reference.fuse(rows, **options))
 
 
 def ladder(query, name, docs, weight=1.0):
     return [(query, name, doc, rank, weight, None) for rank, doc in enumerate(docs, 1)]
 
 
-def test_late_ranks_still_decide_the_top(engine):
-    """With k = 0 and two lists, ranks up to 3 are early. `b` wins by a late one, and `z` by late ones alone."""
+@pytest.mark.parametrize("lists", [["A", "B"], None])
+def test_late_ranks_still_decide_the_top(engine, lists):
+    """With k = 0 and two declared lists, ranks up to 3 are early. `b` wins by a late one, and `z` by late ones alone."""
     ranks = {
         ("q", "A"): {"a": 1.4, "b": 2, "x": 50},
         ("q", "B"): {"b": 4},
@@ -60,15 +61,16 @@ def test_late_ranks_still_decide_the_top(engine):
         for key, docs in ranks.items()
         for doc, rank in docs.items()
     ]
-    got = fused(engine, rows, types={"rank": "float"}, k=0, top=1, lists=["A", "B"])
+    got = fused(engine, rows, types={"rank": "float"}, k=0, top=1, lists=lists)
     assert got == [("q", "b", 1, 1 / 2 + 1 / 4), ("r", "z", 1, 1 / 2), ("s", "b", 1, 1 / 2.5 + 2 / 4)]
 
 
-def test_duckdb_sums_few_documents_of_long_lists(started):
+@pytest.mark.parametrize("lists", [["A", "B"], None])
+def test_duckdb_sums_few_documents_of_long_lists(started, lists):
     duck, docs = started("DuckDB"), [f"d{n}" for n in range(1000)]
     table = duck.table(LONG, ladder("q", "A", docs) + ladder("q", "B", docs), score="float")
-    stages = Fusion(top=10, lists=["A", "B"]).sql(table).rpartition("\nSELECT")[0]
-    [(kept,)] = duck.rows(f"{stages} SELECT COUNT(*) FROM rrf_by_list")
+    stages = Fusion(top=10, lists=lists).sql(table).rpartition("\nSELECT")[0]
+    [(kept,)] = duck.rows(f"{stages} SELECT COUNT(DISTINCT doc_id) FROM rrf_contenders")
     assert 10 <= kept < 50
 
 

@@ -17,14 +17,14 @@ def applies(plan: Plan, lists: int) -> bool:
     return plan.method == "rrf" and not (plan.is_scaled or plan.reads_whole_lists) and 0 < lists <= MOST_LISTS
 
 
-def every_term(rows: Pipeline, plan: Plan, name: Sql = "terms") -> Pipeline:
+def every_term(rows: Pipeline, plan: Plan) -> Pipeline:
     """Each row with its term. Guarded rows that do not count stay, with a term of 0, so that they are checked."""
     condition = stages.counts(rows, plan)
     if not plan.guarded:
         rows, condition = stages.cut(rows, plan), ""
     term = stages.term(plan, stages.weight_of(rows, plan), "CAST(t.list_rank AS DOUBLE)", "")
     term = f"CASE WHEN {condition} THEN {term} ELSE 0 END" if condition else term
-    return rows.then(name, "SELECT {carried}, {term} AS term FROM {source} AS t", rows.adding("term"), term=term)
+    return rows.then("terms", "SELECT {carried}, {term} AS term FROM {source} AS t", rows.adding("term"), term=term)
 
 
 def has_zeros(rows: Pipeline, plan: Plan) -> bool:
@@ -41,11 +41,13 @@ def to_reread(rows: Pipeline, plan: Plan) -> Pipeline:
     return replace(rows, unstored=(f"{rows.prefix}input", rows.source)) if plan.rereads_cheaply else rows
 
 
-def each_list(rows: Pipeline, with_depth: bool = False) -> Pipeline:
+def each_list(rows: Pipeline, with_depth: bool = False, where: Sql = "") -> Pipeline:
+    weights = ", MIN(t.weight) AS lightest, MAX(t.weight) AS weight" if "weight" in rows.columns else ""
     return rows.then(
         "lists",
-        """SELECT {keys}t.list_id, MIN(t.weight) AS lightest, MAX(t.weight) AS weight{depth}
-           FROM {source} AS t GROUP BY {keys}t.list_id""",
+        "SELECT {keys}t.list_id{weights}{depth} FROM {source} AS t {where} GROUP BY {keys}t.list_id",
+        weights=weights,
+        where=where,
         depth=", MAX(t.list_rank) AS list_rank" if with_depth else "",
     )
 

@@ -32,7 +32,7 @@ def ranked(
     if dialect.fuses_apart and rows.keys and (plan.top or lists) and not (plan.chunk_map or plan.document):
         return per_query.ranked(rows, plan, lists, limit), replace(plan, top=None) if limit else plan
     if dialect.has_small_top and limit and by_column.applies(plan, 1):
-        return small_top.ranked(rows, plan, fusion, lists), replace(plan, top=None)
+        return small_top.ranked(rows, plan, fusion, lists, len(names)), replace(plan, top=None)
 
     rows = gathered(rows, plan, dialect)
     sums = by_column.summed(rows, plan, lists) if lists else stages.summed(rows, plan)

@@ -1,7 +1,6 @@
 """The comments that emitted SQL carries, by the name of the stage."""
 
 EXACT = "FLOOR splits each term into two whole numbers, at 2^24 and 2^44, so that its sum is the same in any row order."
-HEAP = "MAX(x, n) keeps the n best without a sort. Ties go to the larger id."
 NOTES = {
     "weights": "Rows that disagree on a weight give -1, which raises below.",
     "by_query": "Brings each query's rows together once, for all the stages below.",
@@ -25,17 +24,15 @@ NOTES = {
     "tails": "From here to the contenders, the stages only save time.\n"
     "For each query with long lists: the most that a late rank can add to a score.",
     "heads": "What the early ranks give each document, which its score cannot fall below.",
-    "bars": "Every document of the top scores at least the bar. The factor leaves room for rounding.\n"
-    "A query has a bar only if no document could reach it by late ranks alone.",
-    "finalists": "The documents that could reach the bar, if every other list gave them a late rank.",
+    "bars": "The top's last document scores at least the n-th of those, less room for rounding. That is the bar.\n"
+    "A document needs enough to reach it with a late rank in every other list. If late ranks alone could, there is no bar.",
     "contenders": "A query with a bar keeps only its finalists.",
     "packed": "One row for each query.",
     "fused": "Each query is fused by itself, so that its hash tables and sorts fit in memory.",
-    "bits": "A bit for each list. Lists that share one only send more documents the long way.",
+    "bits": "A bit for each list. Lists that share one only make more documents look repeated.",
     "at_once": f"Right unless a list repeats the document, which then has more rows than bits.\n{EXACT}",
-    "repeated": "The few documents that a list repeats go the long way.",
-    "best": HEAP,
-    "leaders": HEAP,
+    "repeated": "The few documents that a list repeats count once there, at their best rank.",
+    "best": "MAX(x, n) keeps the n best without a sort. Ties go to the larger id.",
 }
 
 

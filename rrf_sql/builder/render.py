@@ -129,7 +129,7 @@ class Writer:
 
     def compact(self, node: exp.Expr) -> None:
         """Keep arithmetic and runs of plain columns on one line."""
-        if isinstance(node, exp.Paren | exp.Cast | exp.Window | exp.Filter) and not node.find(exp.Select):
+        if isinstance(node, exp.Paren | exp.Cast | exp.Window) and not node.find(exp.Select):
             node.replace(self.hold(self.write(node)))
         elif isinstance(node, exp.Select | exp.Group) and node.expressions:
             items: list[exp.Expr] = []

@@ -304,18 +304,14 @@ def order(sums: Pipeline, plan: Plan) -> Pipeline:
     )
 
 
-def entry(sums: Pipeline, plan: Plan) -> Sql:
-    """For DuckDB: a document as a struct, which sorts as the ranking does, but upwards."""
-    fields: list[Sql] = ["fused_score: t.fused_score", *(["bytes: bytewise(t.doc_id)"] if plan.bytewise else [])]
-    return "{" + ", ".join(fields + [f"{name}: t.{name}" for name in sums.columns if name != "fused_score"]) + "}"
-
-
 def order_in_lists(sums: Pipeline, plan: Plan, top: int | None, largest_heap: int = 30) -> Pipeline:
     """For DuckDB: `order` and the top, by a heap or a sorted list for each query. It is faster, but a list cannot spill."""
+    fields: list[Sql] = ["fused_score: t.fused_score", *(["bytes: bytewise(t.doc_id)"] if plan.bytewise else [])]
+    entry = "{" + ", ".join(fields + [f"{name}: t.{name}" for name in sums.columns if name != "fused_score"]) + "}"
     best = (
-        f"max({entry(sums, plan)}, {number(top)})"
+        f"max({entry}, {number(top)})"
         if top and top <= largest_heap
-        else f"list_sort(list({entry(sums, plan)}), 'DESC')[:{number(top) if top else ''}]"
+        else f"list_sort(list({entry}), 'DESC')[:{number(top) if top else ''}]"
     )
     return sums.then(
         "best", "SELECT {keys}{best} AS best FROM {source} AS t {by}", best=best, by=sums.by("GROUP BY")
