@@ -47,7 +47,7 @@ def ladder(query, name, docs, weight=1.0):
 
 @pytest.mark.parametrize("lists", [["A", "B"], None])
 def test_late_ranks_still_decide_the_top(engine, lists):
-    """With k = 0 and two declared lists, ranks up to 3 are early. `b` wins by a late one, and `z` by late ones alone."""
+    """Ranks past 3 are late with the lists declared, and past 5 without. `b` wins by a late one, and `z` by those alone."""
     ranks = {
         ("q", "A"): {"a": 1.4, "b": 2, "x": 50},
         ("q", "B"): {"b": 4},
@@ -55,6 +55,8 @@ def test_late_ranks_still_decide_the_top(engine, lists):
         ("r", "B"): {"z": 4},
         ("s", "A"): {"a": 1.25, "b": 2.5, "x": 50},
         ("s", "B"): {"b": 4},
+        ("t", "A"): {"y": 4, "z": 6, "x": 50},
+        ("t", "B"): {"z": 6},
     }
     rows = [
         (*key, doc, rank, 2.0 if key == ("s", "B") else 1.0, None)
@@ -62,7 +64,12 @@ def test_late_ranks_still_decide_the_top(engine, lists):
         for doc, rank in docs.items()
     ]
     got = fused(engine, rows, types={"rank": "float"}, k=0, top=1, lists=lists)
-    assert got == [("q", "b", 1, 1 / 2 + 1 / 4), ("r", "z", 1, 1 / 2), ("s", "b", 1, 1 / 2.5 + 2 / 4)]
+    assert got == [
+        ("q", "b", 1, 1 / 2 + 1 / 4),
+        ("r", "z", 1, 1 / 2),
+        ("s", "b", 1, 1 / 2.5 + 2 / 4),
+        ("t", "z", 1, 1 / 3),
+    ]
 
 
 @pytest.mark.parametrize("lists", [["A", "B"], None])
@@ -145,6 +152,15 @@ def test_a_postgres_view_reads_only_the_query_asked_for(started, options):
     postgres.execute(Fusion(**options).sql(table, "postgres", create_view=(view := f"fused_{table[1:-1]}")))
     plan = "\n".join(line for (line,) in postgres.rows(f"EXPLAIN SELECT * FROM {view} WHERE query_id = 'q'"))
     assert plan.count(f"Scan on {table[1:-1]}") == plan.count("Filter: (query_id = 'q'::text)") == 1
+
+
+def test_a_postgres_view_can_be_replaced_by_one_with_a_top(started):
+    postgres = started("Postgres")
+    table = postgres.table(LONG, GOOD)
+    postgres.execute(f"ALTER TABLE {table} ALTER doc_id TYPE varchar(20)")
+    for options in ({}, *PLANS[:2]):
+        postgres.execute(Fusion(**options).sql(table, "postgres", create_view="replaced"))
+    assert postgres.rows("SELECT * FROM replaced") == reference.fuse(GOOD, top=1)
 
 
 def test_postgres_refuses_ids_that_it_would_flatten(started):

@@ -29,7 +29,7 @@ def ranked(
     """From the input to the ranking. `names` are the lists, where known. A top that is applied here leaves the plan."""
     lists: list[Sql] = [literal(name) for name in names] if by_column.applies(plan, len(names)) else []
     limit = fusion.top if rows.keys and 0 < (fusion.top or 0) <= small_top.LARGEST else None
-    if dialect.fuses_apart and rows.keys and (plan.top or lists) and not (plan.chunk_map or plan.document):
+    if dialect.fuses_apart and (plan.top or lists) and per_query.applies(rows, plan):
         return per_query.ranked(rows, plan, lists, limit), replace(plan, top=None) if limit else plan
     if dialect.has_small_top and limit and by_column.applies(plan, 1):
         return small_top.ranked(rows, plan, fusion, lists, len(names)), replace(plan, top=None)

@@ -13,6 +13,11 @@ from rrf_sql.builder.text import Sql
 NESTED = Rule("ARRAY_NDIMS(t.doc_id) > 1", "a doc_id is an array", ": ", "f.doc_id")
 
 
+def applies(rows: Pipeline, plan: Plan) -> bool:
+    """An array forgets the length of a varchar, and CREATE OR REPLACE VIEW would refuse that change of type."""
+    return bool(rows.keys) and not (plan.chunk_map or plan.document or plan.in_view)
+
+
 def ranked(rows: Pipeline, plan: Plan, lists: Sequence[Sql], limit: int | None) -> Pipeline:
     """From the input to the ranking, cut at `limit`. `lists` is empty if `by_column` is out."""
     rows = stages.passed(rows, plan)
