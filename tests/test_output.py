@@ -99,3 +99,9 @@ def test_pictures_tell_queries_apart_by_several_columns(write):
     assert [label.get_text() for label in axes.get_yticklabels()] == ["1. a", "2. b"]
     assert axes.get_title().endswith("query s,1")
     assert plot(evaluate({"A": run}, qrels, "RR", per_query=True, columns=columns)).get_suptitle() == "RR by query"
+
+
+def test_a_picture_finds_the_query_column_in_any_place():
+    explained = Fusion().explain({"A": {"q": {"a": 2.0}, "r": {"b": 1.0}}})
+    [axes] = plot(explained.select("* EXCLUDE (query_id), query_id")).axes
+    assert [label.get_text() for label in axes.get_yticklabels()] == ["1. a"]

@@ -87,7 +87,9 @@ def _names(workspace: Workspace, table: Sql) -> list[str]:
 
 def _contributions(figure: "Figure", workspace: Workspace, table: Sql) -> None:
     """The best documents of the first query, each as a stack of what the lists gave it."""
-    keys = ", ".join(map(identifier, takewhile(lambda name: name not in CONTRIBUTIONS, workspace.types(table))))
+    columns = workspace.types(table)
+    partition = list(takewhile(lambda name: name not in {*CONTRIBUTIONS, "score"}, columns))
+    keys = ", ".join(map(identifier, partition if len(partition) > 1 else columns.keys() & {"query_id"}))
     first = f"AND row({keys}) = (SELECT min(row({keys})) FROM {table})" if keys else ""
     rows = workspace.rows(
         f"""SELECT rank, doc_id, list_id, contribution, list_rank FROM {table} WHERE rank IS NOT NULL {first}
