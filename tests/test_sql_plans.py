@@ -145,6 +145,19 @@ def test_a_select_runs_once(started, name, options):
     assert engine.rows(f"SELECT {count}") == [(17,)]
 
 
+@pytest.mark.parametrize("lists", [["A"], None])
+@pytest.mark.parametrize("numbers", ["rank,weight", "rank", "score"])
+def test_a_view_that_changes_between_scans_still_gives_a_true_top(started, lists, numbers):
+    duck = started("DuckDB")
+    duck.execute(
+        """CREATE OR REPLACE VIEW shuffled AS
+           SELECT 'q' AS query_id, 'A' AS list_id, doc_id, score, ROW_NUMBER() OVER (ORDER BY score DESC) AS rank, 1 AS weight
+           FROM (SELECT range AS doc_id, random() AS score FROM range(1000))"""
+    )
+    got = duck.rows(Fusion(top=10, lists=lists).sql("shuffled", columns=f"query_id,list_id,doc_id,{numbers}"))
+    assert [row[3] for row in got] == [1 / (60 + rank) for rank in range(1, 11)]
+
+
 @pytest.mark.parametrize("options", PLANS, ids=str)
 def test_a_postgres_view_reads_only_the_query_asked_for(started, options):
     postgres = started("Postgres")

@@ -36,11 +36,6 @@ def own_term(name: Sql) -> Sql:
     return f"CASE WHEN t.list_id = {name} THEN t.term ELSE 0 END"
 
 
-def to_reread(rows: Pipeline, plan: Plan) -> Pipeline:
-    """For rows that several stages will read."""
-    return replace(rows, unstored=(f"{rows.prefix}input", rows.source)) if plan.rereads_cheaply else rows
-
-
 def each_list(rows: Pipeline, with_depth: bool = False, where: Sql = "") -> Pipeline:
     weights = ", MIN(t.weight) AS lightest, MAX(t.weight) AS weight" if "weight" in rows.columns else ""
     return rows.then(
@@ -71,7 +66,8 @@ def terms_to_check(rows: Pipeline, plan: Plan) -> tuple[Pipeline, Plan]:
     terms = every_term(rows, plan)
     if not (plan.row_weights and plan.rereads_cheaply and rows.keys) or plan.in_view:
         return terms, plan
-    return find_clash(to_reread(terms, plan), plan, each_list(terms))
+    terms = replace(terms, unstored=(f"{terms.prefix}input", terms.source))
+    return find_clash(terms, plan, each_list(terms))
 
 
 def add_up(terms: Pipeline, plan: Plan, lists: Sequence[Sql], drops_zeros: bool = False) -> Pipeline:

@@ -154,6 +154,9 @@ def _plan(
         named=" UNION ALL ".join(named) or None,
         rescans=DIALECTS[dialect].rescans
         and not (fusion.has_weights_table or any(is_select(one.table) for one in branches)),
+        table_names=", ".join(
+            f"LOWER({literal(name_parts(one.table)[-1])})" for one in branches if not is_select(one.table)
+        ),
         shows_ranks=layout.explain or layout.check,
         in_view=bool(layout.create_view),
         in_windows=DIALECTS[dialect].inlines,

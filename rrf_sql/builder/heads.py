@@ -31,6 +31,8 @@ def _tails(terms: Pipeline, plan: Plan, spans: Pipeline, lists: Sequence[Sql], h
         any_long = verbatim(f"EXISTS (SELECT 1 FROM {terms.source} WHERE list_rank > {number(LONG * head)})")
         spans = by_column.each_list(terms, with_depth=True, where=f"WHERE {any_long}")
         count, late, also = ", COUNT(*) AS lists", "", f"AND COUNT(*) <= {number(by_column.MOST_LISTS)}"
+    elif plan.rereads_cheaply:
+        late += f" AND NOT EXISTS (SELECT 1 FROM duckdb_views() AS v WHERE LOWER(v.view_name) IN ({plan.table_names}))"
     if plan.row_weights:
         also += f" AND {verbatim('BOOL_AND(t.lightest = t.weight)')}"
     return spans.then(

@@ -22,7 +22,8 @@ NOTES = {
     "parts": EXACT,
     "clash": "A document with two weights in one list, or NULL. EXISTS skips the search while each list has one weight.",
     "tails": "From here to the contenders, the stages only save time.\n"
-    "For each query with long lists: the most that a late rank can add to a score.",
+    "For each query with long lists: the most that a late rank can add to a score.\n"
+    "A view that is not stored is left out, as it could give each scan other rows.",
     "heads": "What the early ranks give each document, which its score cannot fall below.",
     "bars": "The top's last document scores at least the n-th of those, less room for rounding. That is the bar.\n"
     "A document needs enough to reach it with a late rank in every other list. If late ranks alone could, there is no bar.",

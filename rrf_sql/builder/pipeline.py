@@ -15,6 +15,8 @@ class Pipeline:
     source: Sql
     stages: tuple[tuple[Sql, Sql], ...] = ()
     prefix: Sql = "rrf_"
+    stored: tuple[Sql, ...] = ()
+    """The stages that must run only once."""
     unstored: tuple[Sql, ...] = ()
     """The stages that are quicker to run again, wherever they are read, than to store."""
 
@@ -49,9 +51,9 @@ class Pipeline:
         return " AND ".join(f"{alias}.{name} = t.{name}" for name in (*self.keys, *columns)) or "TRUE"
 
     def select(self, template: Sql, **slots: "Slot") -> Sql:
-        ctes = ",\n".join(
-            f"{name} AS {'NOT MATERIALIZED ' if name in self.unstored else ''}({sql})" for name, sql in self.stages
-        )
+        how: dict[Sql, Sql] = dict.fromkeys(self.stored, "MATERIALIZED ")
+        how |= dict.fromkeys(self.unstored, "NOT MATERIALIZED ")
+        ctes = ",\n".join(f"{name} AS {how.get(name, '')}({sql})" for name, sql in self.stages)
         return (f"WITH {ctes}\n" if ctes else "") + self.fill(template, **slots)
 
 

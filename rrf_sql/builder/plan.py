@@ -63,6 +63,8 @@ class Plan:
     """A SELECT of each `list_id` that an option names. One that is not declared, or without that has no row, raises."""
     rescans: bool = False
     """The input is named tables, and no SELECT of the user's, on an engine that scans quickly."""
+    table_names: Sql = ""
+    """Their names, without schemas and in lower case, for IN."""
     in_view: bool = False
     """The reader may ask for one query, so no shortcut should scan the others."""
     in_windows: bool = False

@@ -24,6 +24,8 @@ RESERVED = """analyse analyze array asymmetric at authorization both cast check 
     prepare deallocate listagg skip trim uescape grouping auto current_path json_array json_exists json_object
     json_query json_table json_value similar overlaps isnull notnull binary lambda pivot_longer pivot_wider unpack"""
 
+STORAGE = {None: "", True: "MATERIALIZED ", False: "NOT MATERIALIZED "}
+
 
 @cache
 def _reserved(dialect: str) -> frozenset[str]:
@@ -78,8 +80,8 @@ class Writer:
         stages = []
         for stage in query.ctes if isinstance(query, exp.Query) else ():
             body = textwrap.indent(comments[stage.alias] + self.commented(stage.this, comments), "  ")
-            unstored = self.fragments.stores and stage.args.get("materialized") is False
-            stages.append(f"{stage.alias} AS {'NOT MATERIALIZED ' * unstored}(\n{body}\n)")
+            how = STORAGE[stage.args.get("materialized")] if self.fragments.stores else ""
+            stages.append(f"{stage.alias} AS {how}(\n{body}\n)")
         query.set("with_", None)
         while (nested := query.find(exp.With)) and nested.parent:
             nested.parent.replace(exp.Var(this=self.commented(nested.parent, comments)))

@@ -20,8 +20,11 @@ def ranked(rows: Pipeline, plan: Plan, fusion: FusionSpec, lists: Sequence[Sql],
     terms, zeros = by_column.every_term(rows, plan), by_column.has_zeros(rows, plan)
     head = None if plan.in_view else heads.head_for(fusion, known or by_column.MOST_LISTS)
     finds_clash = bool(lists) and plan.row_weights and not plan.in_view
-    if head or finds_clash or not lists:
-        terms = by_column.to_reread(terms, plan)
+    if lists and plan.rereads_cheaply and (head or finds_clash):
+        # Here only the bound could be misled by a second scan, and it leaves a view alone.
+        terms = replace(terms, unstored=(f"{terms.prefix}input", terms.source))
+    elif head or finds_clash or not lists:
+        terms = _from_one_reading(terms, plan)
     spans = None
     if finds_clash:
         spans = by_column.each_list(terms, with_depth=bool(head))
@@ -31,6 +34,14 @@ def ranked(rows: Pipeline, plan: Plan, fusion: FusionSpec, lists: Sequence[Sql],
         kept, plan = heads.contenders(terms, plan, lists, head, spans), replace(plan, guarded=False)
     sums = by_column.add_up(kept, plan, lists, zeros) if lists else _at_once(terms, kept, plan, zeros)
     return stages.order_in_lists(sums, plan, fusion.top, LARGEST)
+
+
+def _from_one_reading(terms: Pipeline, plan: Plan) -> Pipeline:
+    """Several stages decide the result from these rows, and a view could give each of them other rows."""
+    if plan.unranked or plan.keep:
+        return replace(terms, stored=(terms.source,))
+    # The input is narrower than the terms, so it is the quicker to store.
+    return replace(terms, stored=(f"{terms.prefix}input",), unstored=(terms.source,))
 
 
 def _at_once(terms: Pipeline, kept: Pipeline, plan: Plan, has_zeros: bool) -> Pipeline:
